@@ -1,0 +1,108 @@
+package redisstore
+
+import (
+	"context"
+	_ "embed"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/toolgate/toolgate/counter"
+	"github.com/toolgate/toolgate/internal/batch"
+)
+
+// retryWindow is how long the client may go on retrying a command. It is far
+// shorter than the life of the receipt by which the script knows a retry.
+const retryWindow = time.Minute
+
+var (
+	//go:embed batch.lua
+	source string
+	script = redis.NewScript(source)
+)
+
+// A sender runs the script on one batch at a time. batch.lua describes the messages.
+type sender struct {
+	client  redis.UniversalClient
+	script  *redis.Script
+	prefix  string
+	receipt string // the key where the server keeps its last reply to this sender
+	serial  int64  // the number of the last batch
+}
+
+func (s *sender) send(ctx context.Context, ops []*batch.Op) error {
+	if s.client == nil {
+		return errors.New("the client is nil")
+	}
+	s.serial++
+	keys, request := s.encode(ops)
+	ctx, cancel := context.WithTimeout(ctx, retryWindow)
+	defer cancel()
+	reply, err := s.script.Run(ctx, s.client, keys, request).Text()
+	if err != nil {
+		return err
+	}
+	return s.decode([]byte(reply), ops)
+}
+
+func (s *sender) key(k counter.Key) string {
+	return s.prefix + strconv.Itoa(len(k.Counter)) + ":" + k.Counter + ":" + k.Subject
+}
+
+func (s *sender) encode(ops []*batch.Op) (keys []string, request []byte) {
+	charges := 0
+	for _, op := range ops {
+		charges += len(op.Charges)
+	}
+	keys = append(make([]string, 0, 1+charges), s.receipt)
+	request = make([]byte, 0, 8*(1+2*len(ops)+4*charges))
+	put := func(numbers ...int64) {
+		for _, n := range numbers {
+			request = binary.BigEndian.AppendUint64(request, math.Float64bits(float64(n)))
+		}
+	}
+	put(s.serial)
+	for _, op := range ops {
+		put(int64(op.Kind), int64(len(op.Charges)))
+		for _, c := range op.Charges {
+			keys = append(keys, s.key(c.Key))
+			put(c.Slot, c.Amount, c.Max, (c.TTL + time.Microsecond - 1).Microseconds())
+		}
+	}
+	return keys, request
+}
+
+func (s *sender) decode(reply []byte, ops []*batch.Op) error {
+	size := 8
+	for _, op := range ops {
+		size += 8 + 16*len(op.Usage)
+	}
+	next := func() int64 {
+		n := math.Float64frombits(binary.BigEndian.Uint64(reply))
+		reply = reply[8:]
+		return int64(n)
+	}
+	if len(reply) != size || next() != s.serial {
+		return errors.New("the server's reply does not answer the request")
+	}
+	for _, op := range ops {
+		if corrupt := next(); corrupt > 0 {
+			name := op.Charges[corrupt-1].Key.Counter
+			op.Err = fmt.Errorf("a key of counter %q holds something other than a counter", name)
+		}
+		op.OK = true
+		for i := range op.Usage {
+			u := counter.Usage{Used: next(), Wait: time.Duration(next()) * time.Microsecond}
+			if u.Wait < 0 {
+				u.Wait = counter.Never
+			}
+			op.Usage[i], op.OK = u, op.OK && u.Wait == 0
+		}
+	}
+	return nil
+}

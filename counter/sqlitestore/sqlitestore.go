@@ -1,0 +1,66 @@
+// Package sqlitestore keeps counters in a SQLite file, where they outlive the
+// process and any number of processes on one machine can share them.
+//
+// A call returns once its change is committed, and concurrent calls share one
+// commit. The file must be on a local file system. The package needs no cgo.
+package sqlitestore
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/toolgate/toolgate/counter"
+	"github.com/toolgate/toolgate/internal/batch"
+)
+
+// Options configures a [Store].
+type Options struct {
+	// NoSync lets a call return before its commit has reached the disk. Counts
+	// still survive the death of a process, but the latest may be lost if the
+	// whole machine stops.
+	NoSync bool
+}
+
+// A Store is a [counter.Store] in a SQLite file. Calls delete the expired
+// counters as they go.
+type Store struct {
+	queue *batch.Queue
+	close func() error
+}
+
+// Open opens the store in the file at path, and creates the file if it is
+// missing. A file that is corrupt, belongs to another program or was written
+// by a newer release is an error, and is left as it is. A nil opts means the
+// defaults.
+func Open(path string, opts *Options) (*Store, error) {
+	if opts == nil {
+		opts = &Options{}
+	}
+	f, err := openFile(path, opts)
+	if err != nil {
+		return nil, fmt.Errorf("sqlitestore: open %q: %w", path, err)
+	}
+	return &Store{queue: batch.New("sqlitestore", f.commit), close: sync.OnceValue(f.close)}, nil
+}
+
+// Close waits for a commit that is under way, and closes the file. Later calls fail.
+func (s *Store) Close() error {
+	s.queue.Close()
+	return s.close()
+}
+
+// Reserve implements [counter.Store].
+func (s *Store) Reserve(ctx context.Context, charges []counter.Charge, usage []counter.Usage) (ok bool, err error) {
+	return s.queue.Reserve(ctx, charges, usage)
+}
+
+// Release implements [counter.Store].
+func (s *Store) Release(ctx context.Context, charges []counter.Charge) error {
+	return s.queue.Release(ctx, charges)
+}
+
+// Reset implements [counter.Store].
+func (s *Store) Reset(ctx context.Context, key counter.Key) error {
+	return s.queue.Reset(ctx, key)
+}
