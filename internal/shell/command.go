@@ -1,0 +1,265 @@
+package shell
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	shells       = []string{"sh", "bash", "zsh", "dash", "ksh"}
+	rarerShells  = []string{"ash", "mksh", "rbash", "csh", "tcsh", "fish"} // only a deny-list looks into these
+	safeSettings = []string{"errexit", "nounset", "pipefail", "xtrace", "verbose", "noglob", "noclobber", "errtrace"}
+)
+
+// command judges a simple command.
+func (j *judge) command(args []word) {
+	j.depth++
+	defer func() { j.depth-- }()
+	if len(args) == 0 || !j.spend(len(args)) {
+		return
+	}
+	if j.depth > maxDepth+1 {
+		j.tooDeep()
+		return
+	}
+	program, name := args[0], args[0].text
+	if !j.allow && program.open && !program.many && strings.Contains(program.tail, "/") {
+		name = program.tail // the base name is known
+	} else if program.open && (!j.allow || !program.home) {
+		j.doubt("the program %s is only known at run time", quote(name))
+		return
+	}
+	if j.allow {
+		j.allowed(program, args[1:])
+	} else {
+		j.denied(strings.Trim(path.Base(name), "=\r"), args[1:]) // to zsh, =rm is the path of rm
+	}
+}
+
+func (j *judge) allowed(program word, args []word) {
+	name := program.text
+	dir, base := path.Split(name)
+	if slices.Contains(shells, base) && (dir == "" || dir == "/bin/" || dir == "/usr/bin/") && j.shellCommand(base, args) {
+		return
+	}
+	if j.builtin(name, args); name == "eval" && slices.ContainsFunc(args, isOpen) {
+		return
+	}
+	shown, maybe := 0, -1
+	for _, e := range j.commands[name] {
+		ok, n, could := e.startsWith(args)
+		if ok && program.is(name) {
+			return
+		}
+		if shown = max(shown, min(n+1, len(args))); could {
+			maybe = n
+		}
+	}
+	if maybe >= 0 {
+		j.doubt("the argument %s of %s is only known at run time", quote(args[maybe].text), quote(name))
+	} else {
+		j.settle("it runs %s", quote(join(append([]word{program}, args[:shown]...))))
+	}
+}
+
+func (j *judge) denied(name string, args []word) {
+	for _, e := range j.commands[name] {
+		if e.within(args, false) {
+			j.settle("it runs %s", quote(e.listed))
+		} else if e.within(args, true) {
+			j.doubt("an argument that is only known at run time could make the command %s", quote(e.listed))
+		}
+	}
+	if strings.HasPrefix(name, "-") { // the parser's "time" takes no option but -p
+		name, args = "time", append([]word{{text: name}}, args...)
+	}
+	if w, ok := wrappers[name]; ok {
+		j.unwrap(name, w, args)
+	} else if name == "find" {
+		j.find(args)
+	} else if slices.Contains(shells, name) || slices.Contains(rarerShells, name) {
+		j.shellCommand(name, args)
+	} else {
+		j.builtin(name, args)
+	}
+}
+
+// shellCommand judges what a shell is told to run. It returns false if the
+// shell is given a file or a query, and so is a program like any other.
+func (j *judge) shellCommand(shell string, args []word) bool {
+	inline, input, odd := false, false, ""
+	for len(args) > 0 && !args[0].open && strings.IndexAny(args[0].text, "-+") == 0 {
+		option := args[0].text
+		if args = args[1:]; option == "--" || option == "-" {
+			break
+		}
+		if option == "--version" || option == "--help" {
+			if !inline && odd == "" && len(args) == 0 {
+				return false
+			}
+		}
+		if strings.HasPrefix(option, "--") {
+			if !slices.Contains([]string{"--login", "--norc", "--noprofile", "--posix"}, option) {
+				odd = option
+			}
+			continue
+		}
+		inline, input = inline || strings.Contains(option, "c"), input || strings.Contains(option, "s")
+		if !only(option[1:], "cCeEfilnuvxo") {
+			odd = option
+		}
+		for n := strings.Count(strings.ToLower(option), "o"); n > 0 && len(args) > 0; n-- {
+			if !slices.Contains(safeSettings, args[0].text) {
+				odd = option + " " + args[0].text
+			}
+			args = args[1:]
+		}
+	}
+	switch {
+	case inline && len(args) > 0:
+		j.code(args[:1], shell)
+		if odd != "" {
+			j.doubt("the option %s may change what %s runs", quote(odd), shell)
+		}
+	case j.allow && len(args) > 0 && !input && odd == "" && (args[0].start() != "" || len(j.commands[shell]) > 0):
+		if args[0].couldBeFlags() {
+			j.doubt("the commands that %s reads are only known at run time", shell)
+		}
+		return false
+	default:
+		j.doubt("the commands that %s reads are only known at run time", shell)
+	}
+	return true
+}
+
+// code judges words that a shell joins and runs as a script.
+func (j *judge) code(args []word, shell string) {
+	if i := slices.IndexFunc(args, isOpen); i >= 0 {
+		j.doubt("the script %s is only known at run time", quote(args[i].text))
+	} else {
+		j.script(join(args), shell)
+	}
+}
+
+// storeCount matches the directive with which printf assigns to a variable.
+var storeCount = regexp.MustCompile(`(^|[^%])(%%)*%[^a-zA-Z%]*[hjlLtz]*n`)
+
+// builtin judges the builtins that assign variables or run their arguments.
+func (j *judge) builtin(name string, args []word) {
+	input := word{open: true}
+	// assign records the variables named by the given options, and returns the operands.
+	assign := func(valued, naming string) []word {
+		options, operands := j.options(args, wrapper{short: valued})
+		for _, o := range options {
+			if strings.Contains(naming, o.name) {
+				j.set(o.value.text, input)
+			}
+		}
+		return operands
+	}
+	switch name {
+	case "eval":
+		j.code(afterDashes(args), j.shell)
+	case "trap":
+		if args = afterDashes(args); len(args) > 0 && (len(args) > 1 || args[0].many) && !strings.HasPrefix(args[0].start(), "-") {
+			j.code(args[:1], j.shell)
+		}
+	case "source", ".":
+		if !j.allow {
+			j.doubt("the commands that %s reads are only known at run time", quote(name))
+		}
+	case "alias", "hash", "enable", "let", "fc", "compgen", "complete", "bind", "emulate":
+		if name == "let" || name == "fc" || len(args) > 0 && (name != "hash" || slices.ContainsFunc(args, hasFlag("p"))) {
+			j.doubt("%s can run commands or change their meaning", quote(name))
+		}
+	case "set", "shopt", "jobs":
+		for _, w := range args {
+			if w.is("--") {
+				break
+			}
+			if hasFlag(map[string]string{"set": "kH", "jobs": "x"}[name])(w) || w.is("keyword") || w.is("histexpand") || w.open {
+				j.doubt("%s can run commands or change their meaning", quote(name+" "+w.text))
+			}
+		}
+	case "printf":
+		if len(args) == 1 && !args[0].many {
+			return
+		}
+		if rest := assign("v", "v"); len(rest) > 0 && (rest[0].open || storeCount.MatchString(rest[0].text)) {
+			j.rely(rest[0], plain)
+		}
+	case "wait":
+		if len(args) > 0 && !args[0].open {
+			assign("p", "p")
+		} else if j.allow && len(args) > 0 {
+			j.rely(args[0], plain)
+		}
+	case "read", "unset", "mapfile", "readarray", "getopts":
+		valued := map[string]string{"read": "adinNptu", "mapfile": "dnOsuCc", "readarray": "dnOsuCc"}[name]
+		names := assign(valued, "a")
+		if strings.Contains(valued, "C") && slices.ContainsFunc(args, hasFlag("C")) {
+			j.doubt("%s can run commands or change their meaning", quote(name+" -C"))
+		}
+		if name == "getopts" && len(names) > 1 && !names[0].many {
+			names = names[1:2]
+		}
+		for _, w := range names {
+			j.set(w.text, word{open: name != "unset"})
+		}
+	case "export", "declare", "typeset", "local", "readonly":
+		j.declare(name, args)
+	case "test", "[":
+		for i, w := range args {
+			if w.split && j.allow || w.many && !w.split && w.could("-v") {
+				j.rely(w, plain)
+			} else if i > 0 && (args[i-1].is("-v") || args[i-1].could("-v")) && (w.open || strings.Contains(w.text, "[")) {
+				j.rely(w, plain) // test -v evaluates a subscript
+			}
+		}
+	}
+}
+
+func (j *judge) declare(builtin string, args []word) {
+	arrays := slices.ContainsFunc(args, func(w word) bool { return strings.ContainsAny(shortFlags(w.start()), "aA") })
+	for _, w := range args {
+		name, value, assigns := strings.Cut(w.start(), "=")
+		switch {
+		case !w.open && strings.IndexAny(w.text, "-+") == 0:
+			if builtin != "export" && strings.ContainsAny(w.text, "in") {
+				j.doubt("%s makes the shell evaluate values", quote(builtin+" "+w.text))
+			}
+		case !assigns || w.many:
+			j.set(w.text, word{})
+		default:
+			j.set(strings.TrimSuffix(name, "+"), word{text: strings.TrimPrefix(w.text, name+"="), open: w.open, node: w.node})
+			// A value in parentheses is expanded again if the variable is an array.
+			if strings.HasPrefix(value, "(") || w.open && value == "" && (arrays || j.allow && builtin != "export") {
+				j.doubt("%s may evaluate the value of %s", quote(builtin), quote(name))
+			}
+		}
+	}
+}
+
+func isOpen(w word) bool { return w.open }
+
+// hasFlag returns a test for words that may hold one of the short flags.
+func hasFlag(letters string) func(word) bool {
+	return func(w word) bool { return w.couldBeFlags() || strings.ContainsAny(shortFlags(w.start()), letters) }
+}
+
+func afterDashes(args []word) []word {
+	if len(args) > 0 && args[0].is("--") {
+		return args[1:]
+	}
+	return args
+}
+
+func join(args []word) string {
+	texts := make([]string, len(args))
+	for i, w := range args {
+		texts[i] = w.text
+	}
+	return strings.Join(texts, " ")
+}
