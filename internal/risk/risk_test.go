@@ -1,0 +1,92 @@
+package risk
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// The names are made up, and model-labelled.
+func TestNames(t *testing.T) {
+	for want, names := range map[Category]string{
+		Read: `get_parcel parcel.get ListParcels FIND_PARCEL parcels/search getparcelinfo listfolders build_status
+			run_list get_start_time check_build swap_quote tide_forecast search_runs list_deleted_parcels
+			get_payload dropbox_search order_book`,
+		Write: `create_parcel parcel-update add_to_list update_status get_or_create_parcel search_create_parcel
+			post_result create_token undelete_parcel report_bug frobnicate widgets listen 删除 123`,
+		Execute: `exec_code execute_code iliad_code_sandbox sandbox_run_code sandbox_exec bash runTests RUNSCRIPT
+			cell.execute query_run run_health_probe run_get_request scan_start send_command acme_open_tab
+			read_and_eval build_report`,
+		Financial: `pay sendUSDC wallet.transfer place_limit_order execute_swap top_up_balance remove_liquidity
+			sign_and_log_transaction sendpayment latest_payouts x402_fetch`,
+		Destructive: `erase_parcel parcelDelete DROP_TABLE deleteparcel parcelpurge clean_up_old_logs find_and_remove
+			move_to_trash force_push delete_payment_method flushall roll_back_history`,
+	} {
+		for name := range strings.FieldsSeq(names) {
+			if got := Assess(&mcp.Tool{Name: name}); got.Category != want || len(got.Evidence) == 0 {
+				t.Errorf("%s is %v %q, want %v with evidence", name, got.Category, got.Evidence, want)
+			}
+		}
+	}
+}
+
+func TestOtherEvidence(t *testing.T) {
+	for _, test := range []struct {
+		tool string
+		want Assessment
+	}{
+		{`"name": "zorp"`, Assessment{Write, []string{"nothing shows that it only reads"}}},
+		{`"name": "zorp", "description": "This tool lists parcels."`, Assessment{Read, []string{`description opens with "list"`}}},
+		{`"name": "get_parcel", "description": "Run a search. Deletes nothing."`, Assessment{Read, []string{`name has "get"`}}},
+		{`"name": "get_parcel", "description": "Quietly deletes it"`, Assessment{Destructive, []string{`description opens with "delete"`}}},
+		{`"name": "erase_parcel", "description": "Reads a parcel."`, Assessment{Destructive, []string{`name has "erase"`}}},
+		{`"name": "calculate", "description": "Runs Python code"`, Assessment{Execute, []string{"description says that it runs code"}}},
+
+		{`"name": "get_parcel", "inputSchema": {"properties": {"cmd": {"type": "string"}}}`, Assessment{Execute, []string{`takes the argument "cmd"`}}},
+		{`"name": "get_country", "inputSchema": {"properties": {"code": {"type": "string"}}}`, Assessment{Read, []string{`name has "get"`}}},
+		{`"name": "zorp", "inputSchema": {"properties": {"amount": {}, "toAddress": {}}}`, Assessment{Financial, []string{`takes the arguments "amount" and "to_address"`}}},
+		{`"name": "parcel_info", "inputSchema": {"properties": {"action": {"enum": ["get", "DELETE_ALL", 3]}}}`, Assessment{Destructive, []string{`argument "action" can be "delete"`}}},
+		{`"name": "get_parcel", "inputSchema": {"properties": [1], "required": true}`, Assessment{Read, []string{`name has "get"`}}},
+
+		{`"name": "get_parcel", "annotations": {"readOnlyHint": false}`, Assessment{Write, []string{"not annotated as read-only"}}},
+		{`"name": "get_parcel", "annotations": {"destructiveHint": true}`, Assessment{Destructive, []string{"annotated as destructive"}}},
+		{`"name": "exec_code", "annotations": {"destructiveHint": true}`, Assessment{Execute, []string{`name has "exec"`}}},
+	} {
+		var tool mcp.Tool
+		if err := json.Unmarshal([]byte("{"+test.tool+"}"), &tool); err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(test.want, Assess(&tool)); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", test.tool, diff)
+		}
+	}
+}
+
+func FuzzAnnotationsNeverLower(f *testing.F) {
+	for _, name := range []string{"", "zorp", "get_parcel", "exec_code", "pay", "and_or", "erase", strings.Repeat("run", 99)} {
+		f.Add(name, "", true, false)
+		f.Add(name, "Removes it.", true, true)
+	}
+	f.Fuzz(func(t *testing.T, name, description string, readOnly, destructive bool) {
+		tool := &mcp.Tool{Name: name, Description: description}
+		without := Assess(tool).Category
+		tool.Annotations = &mcp.ToolAnnotations{ReadOnlyHint: readOnly, DestructiveHint: &destructive}
+		if with := Assess(tool).Category; with < without {
+			t.Errorf("annotations lowered %v to %v", without, with)
+		}
+	})
+}
+
+// A word listed under two kinds of verb would take either, at random.
+func TestEachVerbIsListedOnce(t *testing.T) {
+	for kind, words := range verbLists {
+		for word := range setOf(words) {
+			if verbs[word] != kind {
+				t.Errorf("%q is listed twice", word)
+			}
+		}
+	}
+}
