@@ -82,8 +82,13 @@ func connect(path, mode string) (*file, error) {
 
 // inspect returns an error unless path is missing, empty or a sound store.
 func inspect(path string) error {
-	if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, os.ErrNotExist):
 		return nil
+	case err != nil:
+		return err
+	case info.Size() == 1: // which SQLite would take for empty
+		return errors.New("the file is corrupt: it has only one byte")
 	}
 	// On closing, a writer would move a leftover log into the file,
 	// and a reader would leave a log where there was none.

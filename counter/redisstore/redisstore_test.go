@@ -1,0 +1,232 @@
+package redisstore
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/toolgate/toolgate/counter"
+	"github.com/toolgate/toolgate/internal/batch"
+	"github.com/toolgate/toolgate/internal/storetest"
+)
+
+var must = storetest.Must
+
+func onEachServer(t *testing.T, test func(t *testing.T, client redis.UniversalClient)) {
+	for _, variable := range storetest.RedisVariables {
+		t.Run(variable, func(t *testing.T) { test(t, storetest.Redis(t, variable)) })
+	}
+}
+
+func newSender(client redis.UniversalClient) *sender {
+	prefix := "{" + rand.Text() + "}:v1:"
+	return &sender{client: client, script: script, prefix: prefix, receipt: prefix + "receipt"}
+}
+
+func TestConforms(t *testing.T) {
+	onEachServer(t, func(t *testing.T, client redis.UniversalClient) {
+		opts := &Options{Prefix: rand.Text()}
+		storetest.Conform(t, New(client, opts), New(client, opts))
+	})
+}
+
+// The script is given a clock, which runs in the future so that the server expires no key by itself.
+func TestScriptEqualsLedger(t *testing.T) {
+	onEachServer(t, func(t *testing.T, client redis.UniversalClient) {
+		s := newSender(client)
+		clock := s.prefix + "clock"
+		s.script = redis.NewScript(strings.Replace(source, "redis.call('TIME')", "redis.call('HMGET', '"+clock+"', 's', 'us')", 1))
+		storetest.Batches(t, time.Now().Add(time.Hour).Truncate(time.Second), func(now time.Time, ops []*batch.Op) error {
+			must(t, client.HSet(t.Context(), clock, "s", now.Unix(), "us", now.Nanosecond()/1000).Err())
+			return s.send(t.Context(), ops)
+		})
+	})
+}
+
+func TestThousandsOfLeases(t *testing.T) {
+	onEachServer(t, func(t *testing.T, client redis.UniversalClient) {
+		storetest.Leases(t, New(client, &Options{Prefix: rand.Text()}))
+	})
+}
+
+func TestPrefixesAreSeparate(t *testing.T) {
+	onEachServer(t, func(t *testing.T, client redis.UniversalClient) {
+		name := rand.Text()
+		for _, prefix := range []string{"", "}", "%7D", "{", "{}", "a", "a}b", "\x00\xff"} {
+			store := New(client, &Options{Prefix: prefix})
+			charges := []counter.Charge{storetest.Charge(name+"{a}", 1, 1), storetest.Charge(name+"{b}", 1, 1)}
+			if ok, err := store.Reserve(t.Context(), charges, make([]counter.Usage, 2)); !ok {
+				t.Errorf("prefix %q: refused, with the error %v", prefix, err)
+			}
+		}
+	})
+}
+
+func TestEveryKeyExpires(t *testing.T) {
+	client := storetest.StartRedis(t).Client()
+	store := New(client, nil)
+	long, short := storetest.Charge("a", 1, 9), storetest.Charge("a", 2, 9)
+	long.Slot, long.TTL, short.TTL = 2, 9*time.Hour, 2*time.Hour
+	lives := func(want map[string]time.Duration) {
+		t.Helper()
+		got := map[string]time.Duration{}
+		for _, key := range client.Keys(t.Context(), "*").Val() {
+			name, _, _ := strings.Cut(key, "ceipt:")
+			got[name] = client.PTTL(t.Context(), key).Val().Round(time.Hour)
+		}
+		want["{toolgate}:v1:re"] = time.Hour
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("keys and their lives (-want +got):\n%s", diff)
+		}
+	}
+	storetest.Admit(t, store, long)
+	storetest.Admit(t, store, short)
+	storetest.Holds(t, store, "only read", 0)
+	lives(map[string]time.Duration{"{toolgate}:v1:5:calls:a": 9 * time.Hour})
+	must(t, store.Release(t.Context(), []counter.Charge{long}))
+	lives(map[string]time.Duration{"{toolgate}:v1:5:calls:a": 2 * time.Hour})
+	must(t, store.Release(t.Context(), []counter.Charge{short}))
+	lives(map[string]time.Duration{})
+}
+
+func TestOneRoundTrip(t *testing.T) {
+	client := storetest.StartRedis(t).Client()
+	store := New(client, nil)
+	storetest.Holds(t, store, "a", 0) // loads the script
+	must(t, client.ConfigResetStat(t.Context()).Err())
+	storetest.Admit(t, store, storetest.Charge("a", 1, 1), storetest.Charge("b", 1, 1), storetest.Charge("c", 1, 1))
+	got := map[string]string{}
+	for name, stats := range client.InfoMap(t.Context(), "commandstats").Val()["Commandstats"] {
+		got[strings.TrimPrefix(name, "cmdstat_")], _, _ = strings.Cut(stats, ",")
+	}
+	want := map[string]string{"config|resetstat": "calls=1", "evalsha": "calls=1", "time": "calls=1", "get": "calls=3", "set": "calls=4"}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("commands (-want +got):\n%s", diff)
+	}
+}
+
+func TestSurvivesScriptFlushAndRestart(t *testing.T) {
+	server := storetest.StartRedis(t)
+	client := server.Client()
+	store := New(client, nil)
+	storetest.Admit(t, store, storetest.Charge("a", 1, 9))
+	must(t, client.ScriptFlush(t.Context()).Err())
+	storetest.Admit(t, store, storetest.Charge("a", 2, 9))
+	server.Kill()
+	server.Start()
+	storetest.Holds(t, store, "a", 3)
+}
+
+func TestRetryGetsTheFirstAnswer(t *testing.T) {
+	proxy := storetest.StartProxy(t, storetest.Address(t, "TOOLGATE_TEST_REDIS"))
+	store := New(storetest.Client(t, &redis.Options{Addr: proxy.Addr}), &Options{Prefix: rand.Text()})
+
+	proxy.Drop.Store(2)
+	if usage := storetest.Admit(t, store, storetest.Charge("a", 5, 5)); usage[0].Used != 0 {
+		t.Errorf("Used = %d, want 0", usage[0].Used)
+	}
+	storetest.Holds(t, store, "a", 5)
+	proxy.Drop.Store(2)
+	must(t, store.Release(t.Context(), []counter.Charge{storetest.Charge("a", 1, 5)}))
+	storetest.Holds(t, store, "a", 4)
+	if n := proxy.Dropped.Load(); n != 4 {
+		t.Errorf("%d replies were lost, want 4", n)
+	}
+
+	proxy.Drop.Store(1000) // more than the client retries
+	if ok, err := store.Reserve(t.Context(), []counter.Charge{storetest.Charge("a", 1, 99)}, make([]counter.Usage, 1)); ok || err == nil {
+		t.Errorf("with every reply lost, Reserve returned %t, %v", ok, err)
+	}
+	proxy.Drop.Store(0)
+	storetest.Holds(t, store, "a", 5)
+}
+
+func TestLateCommandChangesNothing(t *testing.T) {
+	onEachServer(t, func(t *testing.T, client redis.UniversalClient) {
+		s := newSender(client)
+		charge := func(serial int64) (used int64, err error) {
+			op := &batch.Op{Charges: []counter.Charge{storetest.Charge("a", 1, 9)}, Usage: make([]counter.Usage, 1)}
+			s.serial = serial - 1
+			err = s.send(t.Context(), []*batch.Op{op})
+			return op.Usage[0].Used, err
+		}
+		var got []string
+		for _, serial := range []int64{2, 1, 2, 3} {
+			used, err := charge(serial)
+			got = append(got, fmt.Sprint(used, err != nil))
+		}
+		if diff := cmp.Diff([]string{"0 false", "0 true", "0 false", "1 false"}, got); diff != "" {
+			t.Errorf("Used, and whether there was an error (-want +got):\n%s", diff)
+		}
+	})
+}
+
+func TestReturnsWhenContextEnds(t *testing.T) {
+	server := storetest.StartRedis(t)
+	store := New(storetest.Client(t, &redis.Options{Addr: server.Addr, ReadTimeout: -1}), nil)
+	resume := server.Stall()
+	var wg sync.WaitGroup
+	for range 3 * lanes {
+		wg.Go(func() { storetest.TimesOut(t, store) })
+	}
+	wg.Wait()
+	resume()
+	storetest.Admit(t, store, storetest.Charge("a", 1, 1))
+}
+
+func TestCorruptKeyFailsOnlyItsOwnCalls(t *testing.T) {
+	onEachServer(t, func(t *testing.T, client redis.UniversalClient) {
+		bad, good := storetest.Charge("bad", 1, 9), storetest.Charge("good", 1, 9)
+		for _, command := range [][2]string{{"SET", ""}, {"SET", "17"}, {"SET", strings.Repeat("\xff", 32)}, {"RPUSH", "x"}} {
+			s := newSender(client)
+			must(t, client.Do(t.Context(), command[0], s.key(bad.Key), command[1]).Err())
+			ops := []*batch.Op{
+				{Kind: batch.Reserve, Charges: []counter.Charge{bad, good}, Usage: make([]counter.Usage, 2)},
+				{Kind: batch.Release, Charges: []counter.Charge{bad}},
+				{Kind: batch.Reset, Charges: []counter.Charge{bad}},
+				{Kind: batch.Reserve, Charges: []counter.Charge{bad, good}, Usage: make([]counter.Usage, 2)},
+			}
+			must(t, s.send(t.Context(), ops))
+			for i, op := range ops {
+				if named := op.Err != nil && strings.Contains(op.Err.Error(), `"calls"`); named != (i < 2) {
+					t.Errorf("after %q, operation %d has the error %v", command, i, op.Err)
+				}
+			}
+			if last := ops[3]; !last.OK || last.Usage[1].Used != 0 {
+				t.Errorf("after %q and a reset: %t, %+v", command, last.OK, last.Usage)
+			}
+		}
+	})
+}
+
+func TestFullServerRefusesWholeCalls(t *testing.T) {
+	client := storetest.StartRedis(t).Client()
+	store := New(client, nil)
+	charges := []counter.Charge{storetest.Charge("a", 1, 9), storetest.Charge("b", 1, 9)}
+	storetest.Admit(t, store, charges...)
+	must(t, client.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	if ok, err := store.Reserve(t.Context(), charges, make([]counter.Usage, 2)); ok || !strings.Contains(fmt.Sprint(err), "OOM") {
+		t.Errorf("Reserve returned %t, %v", ok, err)
+	}
+	must(t, client.ConfigSet(t.Context(), "maxmemory", "0").Err())
+	storetest.Holds(t, store, "a", 1)
+	storetest.Holds(t, store, "b", 1)
+}
+
+func TestNilClient(t *testing.T) {
+	if err := New(nil, nil).Reset(context.Background(), counter.Key{}); err == nil || errors.Unwrap(err).Error() != "the client is nil" {
+		t.Errorf("Reset returned %v", err)
+	}
+}
+
+func BenchmarkReserve(b *testing.B) {
+	storetest.Benchmark(b, New(storetest.Redis(b, "TOOLGATE_TEST_REDIS"), &Options{Prefix: rand.Text()}))
+}

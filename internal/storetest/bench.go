@@ -1,0 +1,58 @@
+package storetest
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/toolgate/toolgate/counter"
+)
+
+// Benchmark times Reserve on counters of 256 subjects, with one limit and
+// three, one live slot and sixty, one caller and sixty-four.
+func Benchmark(b *testing.B, store counter.Store) {
+	const subjects = 256
+	for _, limits := range []int{1, 3} {
+		for _, slots := range []int{1, 60} {
+			name := rand.Text()
+			reserve := func(b *testing.B, subject, slot int) {
+				charges := make([]counter.Charge, limits)
+				for i := range charges {
+					key := counter.Key{Counter: name + strconv.Itoa(i), Subject: strconv.Itoa(subject)}
+					charges[i] = counter.Charge{Key: key, Slot: 1.8e12 + 1e4*int64(slot), Amount: 1, Max: 1 << 40, TTL: 10 * time.Minute}
+				}
+				ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+				defer cancel()
+				if ok, err := store.Reserve(ctx, charges, make([]counter.Usage, limits)); !ok {
+					b.Errorf("refused: %v", err)
+				}
+			}
+			spread(64, subjects*slots, func(i int) { reserve(b, i%subjects, i/subjects) })
+			for _, callers := range []int{1, 64} {
+				b.Run(fmt.Sprintf("limits=%d/slots=%d/callers=%d", limits, slots, callers), func(b *testing.B) {
+					b.ReportAllocs()
+					spread(callers, b.N, func(i int) { reserve(b, i%subjects, slots-1) })
+				})
+			}
+		}
+	}
+}
+
+// spread shares the calls fn(0) to fn(n-1) among goroutines.
+func spread(goroutines, n int, fn func(i int)) {
+	var next atomic.Int64
+	var wg sync.WaitGroup
+	for range goroutines {
+		wg.Go(func() {
+			for i := int(next.Add(1)); i <= n; i = int(next.Add(1)) {
+				fn(i - 1)
+			}
+		})
+	}
+	wg.Wait()
+}

@@ -1,0 +1,73 @@
+package storetest
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/toolgate/toolgate/counter"
+)
+
+// Charge returns a charge for an hour on a subject's counter "calls".
+func Charge(subject string, amount, limit int64) counter.Charge {
+	return counter.Charge{Key: counter.Key{Counter: "calls", Subject: subject}, Amount: amount, Max: limit, TTL: time.Hour}
+}
+
+// Admit reserves charges that must fit.
+func Admit(t testing.TB, store counter.Store, charges ...counter.Charge) []counter.Usage {
+	t.Helper()
+	usage := make([]counter.Usage, len(charges))
+	if ok, err := store.Reserve(t.Context(), charges, usage); !ok {
+		t.Errorf("Reserve(%+v) was refused: %+v, %v", charges, usage, err)
+	}
+	return usage
+}
+
+// Holds checks the sum of a subject's counter "calls".
+func Holds(t testing.TB, store counter.Store, subject string, want int64) {
+	t.Helper()
+	read := counter.Charge{Key: Charge(subject, 0, 0).Key, Max: counter.Unlimited}
+	if got := Admit(t, store, read)[0].Used; got != want {
+		t.Errorf("the counter of %q holds %d, want %d", subject, got, want)
+	}
+}
+
+// TimesOut checks that each method of a store that cannot answer returns at its context's deadline.
+func TimesOut(t testing.TB, store counter.Store) {
+	charges := []counter.Charge{Charge("late", 1, counter.Unlimited)}
+	for name, method := range map[string]func(context.Context) error{
+		"Reserve": func(ctx context.Context) error {
+			_, err := store.Reserve(ctx, charges, make([]counter.Usage, 1))
+			return err
+		},
+		"Release": func(ctx context.Context) error { return store.Release(ctx, charges) },
+		"Reset":   func(ctx context.Context) error { return store.Reset(ctx, counter.Key{}) },
+	} {
+		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
+		if err := method(ctx); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("%s returned %v", name, err)
+		}
+		cancel()
+	}
+}
+
+// Leases fills one counter with thousands of leases, renews them, and gives them back.
+func Leases(t *testing.T, store counter.Store) {
+	const n = 2000
+	lease := func(i int, amount int64) counter.Charge {
+		c := Charge("leases", amount, n)
+		c.Slot = rand.New(rand.NewPCG(6, uint64(i))).Int64N(counter.MaxAmount)
+		return c
+	}
+	spread(64, n, func(i int) { Admit(t, store, lease(i, 1)) })
+	spread(64, n, func(i int) { Admit(t, store, lease(i, 0)) })
+	Holds(t, store, "leases", n)
+	spread(64, n, func(i int) {
+		if err := store.Release(t.Context(), []counter.Charge{lease(i, 1)}); err != nil {
+			t.Error(err)
+		}
+	})
+	Holds(t, store, "leases", 0)
+}
