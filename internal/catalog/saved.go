@@ -12,8 +12,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/toolgate/toolgate/internal/document"
 )
 
 // eventFraming matches what curl saves around the JSON when the server answers
@@ -24,11 +24,11 @@ var eventFraming = regexp.MustCompile(`(?m)^(data:|(event|id|retry)?:.*)`)
 // response or the bare array, or several of them in a row. It reports whether
 // the last of them points to a further page.
 func Parse(data []byte) (tools []*mcp.Tool, partial bool, err error) {
-	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text, err := document.Text(data)
 	if err != nil {
 		return nil, false, err
 	}
-	data = eventFraming.ReplaceAll(data, nil)
+	data = []byte(eventFraming.ReplaceAllString(text, ""))
 	var found bool
 	for decoder := json.NewDecoder(bytes.NewReader(data)); ; {
 		var value json.RawMessage
@@ -62,8 +62,8 @@ func Parse(data []byte) (tools []*mcp.Tool, partial bool, err error) {
 }
 
 type page struct {
-	Tools      []json.RawMessage
-	NextCursor string
+	Tools      []json.RawMessage `json:"tools"`
+	NextCursor string            `json:"nextCursor"`
 }
 
 func parsePage(value json.RawMessage) (page, error) {

@@ -1,0 +1,168 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// TestMain doubles as the servers that the tests start.
+func TestMain(m *testing.M) {
+	if len(os.Args) < 3 || os.Args[1] != "server" {
+		os.Exit(m.Run())
+	}
+	switch os.Args[2] {
+	case "good":
+		_ = pagedServer().Run(context.Background(), &mcp.StdioTransport{})
+	case "crash":
+		fmt.Fprintln(os.Stderr, strings.Repeat("noise ", 1000), "no API key")
+		os.Exit(3)
+	case "chatty":
+		fmt.Println("Listening...")
+		_, _ = io.Copy(io.Discard, os.Stdin)
+	case "launcher":
+		child := exec.Command(os.Args[0], "server", "hang", os.Args[3])
+		child.Stdout = os.Stdout
+		_ = child.Run()
+	case "hang": // until killed, or until the test hangs up
+		if conn, err := net.Dial("tcp", os.Args[3]); err == nil {
+			_, _ = io.Copy(io.Discard, conn)
+		}
+	}
+}
+
+func pagedServer() *mcp.Server {
+	server := mcp.NewServer(&mcp.Implementation{Name: "paged"}, &mcp.ServerOptions{PageSize: 2})
+	for _, name := range []string{"a", "b", "c", "d", "e"} {
+		server.AddTool(&mcp.Tool{Name: name, InputSchema: map[string]any{"type": "object"}}, nil)
+	}
+	return server
+}
+
+func wantAllPages(t *testing.T, tools []*mcp.Tool, err error) {
+	t.Helper()
+	if diff := cmp.Diff([]string{"a", "b", "c", "d", "e"}, names(tools)); diff != "" || err != nil {
+		t.Errorf("error %v (-want +got):\n%s", err, diff)
+	}
+}
+
+func wantError(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want %q", err, want)
+	}
+}
+
+func TestCommand(t *testing.T) {
+	tools, err := FromCommand(t.Context(), []string{os.Args[0], "server", "good"})
+	wantAllPages(t, tools, err)
+
+	_, err = FromCommand(t.Context(), []string{os.Args[0] + "-absent"})
+	wantError(t, err, "cannot start the server")
+
+	_, err = FromCommand(t.Context(), []string{os.Args[0], "server", "chatty"})
+	wantError(t, err, "no MCP handshake")
+
+	_, err = FromCommand(t.Context(), []string{os.Args[0], "server", "crash"})
+	wantError(t, err, "exit status 3")
+	if e, ok := errors.AsType[*ServerError](err); !ok || !strings.HasSuffix(e.Stderr, "no API key") || len(e.Stderr) > 2000 {
+		t.Errorf("the error lacks a short end of the server's own output: %#v", err)
+	}
+}
+
+func TestHangingCommandLeavesNoProcess(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	ctx, giveUp := context.WithCancelCause(t.Context())
+	defer giveUp(nil)
+	failed := make(chan error, 1)
+	go func() {
+		_, err := FromCommand(ctx, []string{os.Args[0], "server", "launcher", listener.Addr().String()})
+		failed <- err
+	}()
+	grandchild, err := listener.Accept()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer grandchild.Close()
+	giveUp(errors.New("too slow"))
+	wantError(t, <-failed, "too slow")
+
+	if err := grandchild.SetReadDeadline(time.Now().Add(time.Minute)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := grandchild.Read(make([]byte, 1)); errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Error("the server's own child is still running")
+	}
+}
+
+func serve(t *testing.T, handler http.HandlerFunc) *url.URL {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return &url.URL{Scheme: "http", Host: server.Listener.Addr().String()}
+}
+
+func TestURL(t *testing.T) {
+	header := http.Header{"Authorization": {"Bearer secret"}}
+	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return pagedServer() }, nil)
+	guarded := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer secret" {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		handler.ServeHTTP(w, r)
+	})
+	tools, err := FromURL(t.Context(), guarded, header)
+	wantAllPages(t, tools, err)
+
+	_, err = FromURL(t.Context(), guarded, nil)
+	wantError(t, err, "Unauthorized")
+
+	_, err = FromURL(t.Context(), serve(t, http.RedirectHandler(guarded.String(), http.StatusTemporaryRedirect).ServeHTTP), header)
+	wantError(t, err, "redirected to another server")
+
+	_, err = FromURL(t.Context(), serve(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }), nil)
+	wantError(t, err, "no MCP handshake")
+
+	ctx, giveUp := context.WithCancelCause(t.Context())
+	defer giveUp(nil)
+	_, err = FromURL(ctx, serve(t, func(http.ResponseWriter, *http.Request) {
+		giveUp(errors.New("too slow"))
+		<-t.Context().Done()
+	}), nil)
+	wantError(t, err, "too slow")
+}
+
+func TestEndlessPages(t *testing.T) {
+	server := pagedServer()
+	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			if method == "tools/list" {
+				return &mcp.ListToolsResult{NextCursor: "again"}, nil
+			}
+			return next(ctx, method, req)
+		}
+	})
+	near, far := mcp.NewInMemoryTransports()
+	if _, err := server.Connect(t.Context(), far, nil); err != nil {
+		t.Fatal(err)
+	}
+	_, err := list(t.Context(), near)
+	wantError(t, err, "in a circle")
+}
