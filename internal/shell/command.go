@@ -89,16 +89,14 @@ func (j *judge) denied(name string, args []word) {
 // shellCommand judges what a shell is told to run. It returns false if the
 // shell is given a file or a query, and so is a program like any other.
 func (j *judge) shellCommand(shell string, args []word) bool {
-	inline, input, odd := false, false, ""
-	for len(args) > 0 && !args[0].open && strings.IndexAny(args[0].text, "-+") == 0 {
+	if len(args) == 1 && (args[0].is("--version") || args[0].is("--help")) {
+		return false
+	}
+	inline, odd := false, ""
+	for len(args) > 0 && !args[0].open && startsWithAny(args[0].text, "-+") {
 		option := args[0].text
 		if args = args[1:]; option == "--" || option == "-" {
 			break
-		}
-		if option == "--version" || option == "--help" {
-			if !inline && odd == "" && len(args) == 0 {
-				return false
-			}
 		}
 		if strings.HasPrefix(option, "--") {
 			if !slices.Contains([]string{"--login", "--norc", "--noprofile", "--posix"}, option) {
@@ -106,8 +104,8 @@ func (j *judge) shellCommand(shell string, args []word) bool {
 			}
 			continue
 		}
-		inline, input = inline || strings.Contains(option, "c"), input || strings.Contains(option, "s")
-		if !only(option[1:], "cCeEfilnuvxo") {
+		inline = inline || strings.Contains(option, "c")
+		if !only(option[1:], "cCeEflnuvxo") {
 			odd = option
 		}
 		for n := strings.Count(strings.ToLower(option), "o"); n > 0 && len(args) > 0; n-- {
@@ -123,10 +121,7 @@ func (j *judge) shellCommand(shell string, args []word) bool {
 		if odd != "" {
 			j.doubt("the option %s may change what %s runs", quote(odd), shell)
 		}
-	case j.allow && len(args) > 0 && !input && odd == "" && (args[0].start() != "" || len(j.commands[shell]) > 0):
-		if args[0].couldBeFlags() {
-			j.doubt("the commands that %s reads are only known at run time", shell)
-		}
+	case j.allow && len(args) > 0 && odd == "" && args[0].start() != "" && !startsWithAny(args[0].start(), "-+"):
 		return false
 	default:
 		j.doubt("the commands that %s reads are only known at run time", shell)
@@ -163,7 +158,7 @@ func (j *judge) builtin(name string, args []word) {
 	case "eval":
 		j.code(afterDashes(args), j.shell)
 	case "trap":
-		if args = afterDashes(args); len(args) > 0 && (len(args) > 1 || args[0].many) && !strings.HasPrefix(args[0].start(), "-") {
+		if args = afterDashes(args); len(args) > 0 && (len(args) > 1 || args[0].many) && !only(args[0].text, "-lp") {
 			j.code(args[:1], j.shell)
 		}
 	case "source", ".":
@@ -188,13 +183,13 @@ func (j *judge) builtin(name string, args []word) {
 			return
 		}
 		if rest := assign("v", "v"); len(rest) > 0 && (rest[0].open || storeCount.MatchString(rest[0].text)) {
-			j.rely(rest[0], plain)
+			j.oneWord(rest[0])
 		}
 	case "wait":
-		if len(args) > 0 && !args[0].open {
-			assign("p", "p")
-		} else if j.allow && len(args) > 0 {
-			j.rely(args[0], plain)
+		for _, w := range assign("p", "p") {
+			if w.open && j.allow || strings.HasPrefix(w.start(), "-") {
+				j.rely(w, plain)
+			}
 		}
 	case "read", "unset", "mapfile", "readarray", "getopts":
 		valued := map[string]string{"read": "adinNptu", "mapfile": "dnOsuCc", "readarray": "dnOsuCc"}[name]
@@ -211,12 +206,12 @@ func (j *judge) builtin(name string, args []word) {
 	case "export", "declare", "typeset", "local", "readonly":
 		j.declare(name, args)
 	case "test", "[":
-		for i, w := range args {
-			if w.split && j.allow || w.many && !w.split && w.could("-v") {
+		named := false // -v evaluates a subscript in the next word
+		for _, w := range args {
+			if named && (w.open || strings.Contains(w.text, "[")) || w.many && w.could("-v") && (j.allow || !w.split) {
 				j.rely(w, plain)
-			} else if i > 0 && (args[i-1].is("-v") || args[i-1].could("-v")) && (w.open || strings.Contains(w.text, "[")) {
-				j.rely(w, plain) // test -v evaluates a subscript
 			}
+			named = w.is("-v") || w.could("-v") || named && w.many
 		}
 	}
 }
@@ -226,7 +221,7 @@ func (j *judge) declare(builtin string, args []word) {
 	for _, w := range args {
 		name, value, assigns := strings.Cut(w.start(), "=")
 		switch {
-		case !w.open && strings.IndexAny(w.text, "-+") == 0:
+		case !w.open && startsWithAny(w.text, "-+"):
 			if builtin != "export" && strings.ContainsAny(w.text, "in") {
 				j.doubt("%s makes the shell evaluate values", quote(builtin+" "+w.text))
 			}

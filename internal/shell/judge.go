@@ -93,6 +93,8 @@ var (
 	setByShell = regexp.MustCompile(`^([0-9]+|[_@*-]|BASH_.*|ZSH_.*|REPLY|OPTARG|MAPFILE|DIRSTACK|FUNCNAME|(OLD)?PWD)$`)
 	// evaluated matches the variables whose values a shell runs.
 	evaluated = regexp.MustCompile(`^(PS[0-4]|PROMPT_COMMAND|BASH_(ENV|ALIASES|CMDS)|SHELLOPTS|S?RANDOM|OPTIND|HISTCMD|SECONDS|ZDOTDIR)$`)
+	// subscript matches a value that runs a command if it is taken for a name.
+	subscript = regexp.MustCompile("\\w\\[(\\$\\(|`)")
 	numeral   = regexp.MustCompile(`^(-?[0-9][0-9a-fA-FxX#]*|\{[0-9.]+\})?$`)
 )
 
@@ -107,7 +109,7 @@ func (j *judge) set(name string, value word) {
 func (j *judge) store(name string, value word) {
 	j.checkName(name)
 	k := kindOf(value)
-	if j.stored[name] = max(j.stored[name], k); k > number && evaluated.MatchString(name) {
+	if j.stored[name] = max(j.stored[name], k); k > number && evaluated.MatchString(name) || !value.open && subscript.MatchString(value.text) {
 		j.doubt("the shell may run what the variable %s holds", quote(name))
 	}
 }
@@ -159,13 +161,13 @@ func (j *judge) rely(w word, k kind) {
 	for _, part := range parts {
 		switch p := part.(type) {
 		case *syntax.Lit:
-			ok = ok && k == plain && only(p.Value, alphanumeric+"_./:=-")
+			ok = ok && k == plain && only(p.Value, alphanumeric+"_./:=-") && (w.head != "" || !strings.HasPrefix(p.Value, "-"))
 		case *syntax.ParamExp:
 			if !p.Length {
 				j.need(p.Param.Value, k)
 			}
-			ok = ok && !p.Excl && p.Repl == nil && (p.Exp == nil || p.Exp.Op != syntax.OtherParamOps &&
-				isText(p.Exp.Word) && (p.Exp.Word == nil || only(p.Exp.Word.Lit(), digits)))
+			ok = ok && !p.Excl && p.Repl == nil && p.Slice == nil && (p.Exp == nil ||
+				p.Exp.Op == syntax.DefaultUnsetOrNull && isText(p.Exp.Word) && (p.Exp.Word == nil || only(p.Exp.Word.Lit(), digits)))
 		default:
 			ok = false
 		}
@@ -173,6 +175,14 @@ func (j *judge) rely(w word, k kind) {
 	if !ok {
 		j.unsafe(w.text, k)
 	}
+}
+
+// oneWord records that the verdict holds only if w stays one word, and no option.
+func (j *judge) oneWord(w word) {
+	if w.many && w.head == "" {
+		j.unsafe(w.text, plain) // it may vanish
+	}
+	j.rely(w, plain)
 }
 
 // need is like rely for a variable, which is checked once every assignment is known.

@@ -52,18 +52,20 @@ func (l *List) add(text string) error {
 		return errors.New(`words match whole, so "*" has no meaning; write the first words alone, such as "git status", which covers any further arguments`)
 	}
 	var words []string
+	unread := text
 	for node, err := range syntax.NewParser().WordsSeq(&reader{rest: text}) {
 		if err != nil {
-			return errors.New(`write one command in plain words, such as "git status"`)
+			break
 		}
+		unread = after(text, node)
 		w := readWord(text, node)
 		if w.open && !w.home {
 			return fmt.Errorf("the shell would expand %s; write the word that it stands for, or quote it", quote(w.text))
 		}
 		words = append(words, w.text)
 	}
-	if len(words) == 0 || words[0] == "" {
-		return errors.New(`write a command, such as "git status"`)
+	if len(words) == 0 || words[0] == "" || !only(unread, " \t\n") || strings.Contains(strings.TrimSpace(text), "\n") {
+		return errors.New(`write one command in plain words, such as "git status"`)
 	}
 	if name, value, ok := strings.Cut(words[0], "="); ok && syntax.ValidName(name) {
 		if !l.allow {

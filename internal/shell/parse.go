@@ -106,7 +106,7 @@ func (j *judge) continuations(src string) (hashes []hash) {
 		text, ok := strings.CutSuffix(line, "\\\n")
 		if ok && text != "" {
 			last, next := text[len(text)-1:], src[start+len(line):]
-			if last == "$" || strings.Contains("(&<>", last) && strings.IndexAny(next[:min(1, len(next))], `(<>\`) == 0 {
+			if last == "$" || strings.Contains("(&<>", last) && startsWithAny(next, `(<>\`) {
 				j.doubt("a line is continued in the middle of an operator")
 			}
 			for i := range len(text) {

@@ -96,6 +96,10 @@ func (s *script) visit(node syntax.Node) bool {
 		if strings.ContainsAny(n.Pattern.Value, "$`'\"\\<>;&#\n") {
 			s.doubt("the pattern %s may hold a command", quote(source(s.src, n)))
 		}
+	case *syntax.ArrayExpr:
+		if text := source(s.src, n); s.touchesHash(n) || strings.Contains(text, "=#") || strings.Contains(text, "=\\\n") {
+			s.doubt("shells differ on the array %s", quote(text))
+		}
 	case *syntax.ParamExp:
 		s.parameter(n)
 	default:
@@ -191,11 +195,7 @@ func (s *script) checkWord(w *syntax.Word) {
 	if r, ok := s.path[len(s.path)-1].(*syntax.Redirect); ok && r.Hdoc == w {
 		return
 	}
-	after := s.src[min(int(w.End().Offset()), len(s.src)):]
-	for strings.HasPrefix(after, "\\\n") {
-		after = after[2:]
-	}
-	odd, brace := strings.HasPrefix(after, "#"), false
+	odd, brace := s.touchesHash(w), false
 	for _, part := range w.Parts {
 		if lit, ok := part.(*syntax.Lit); ok {
 			text := lit.Value
@@ -213,6 +213,16 @@ func (s *script) checkWord(w *syntax.Word) {
 	if odd {
 		s.doubt("shells differ on the word %s; quote it plainly", quote(source(s.src, w)))
 	}
+}
+
+// touchesHash reports whether "#" follows n directly. Bash reads on in the same
+// word, where the parser may see a comment.
+func (s *script) touchesHash(n syntax.Node) bool {
+	rest := after(s.src, n)
+	for strings.HasPrefix(rest, "\\\n") {
+		rest = rest[2:]
+	}
+	return strings.HasPrefix(rest, "#")
 }
 
 // inert reports whether quoted text stays text in ${x:-...}, where bash may
@@ -328,10 +338,9 @@ func (s *script) otherShells(node syntax.Node) {
 	case *syntax.ExtGlob: // a glob qualifier can run a command
 		differs = zsh
 	case *syntax.ParamExp: // $a[i] is a subscript
-		differs = zsh && n.Short && strings.HasPrefix(s.src[min(int(n.End().Offset()), len(s.src)):], "[")
+		differs = zsh && n.Short && strings.HasPrefix(after(s.src, n), "[")
 	case *syntax.Lit: // $~a and $=a are expansions
-		after := s.src[min(int(n.End().Offset()), len(s.src)):]
-		differs = zsh && n.Value == "$" && strings.ContainsAny(after[:min(1, len(after))], "~=^+")
+		differs = zsh && n.Value == "$" && startsWithAny(after(s.src, n), "~=^+")
 	}
 	if differs {
 		s.doubt("%s and bash differ on %s", s.shell, quote(source(s.src, node)))

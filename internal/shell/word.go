@@ -53,10 +53,14 @@ func (w word) start() string {
 
 func only(s, set string) bool { return strings.Trim(s, set) == "" }
 
+func startsWithAny(s, set string) bool { return s != "" && strings.Contains(set, s[:1]) }
+
 func source(src string, n syntax.Node) string {
 	end := min(int(n.End().Offset()), len(src))
 	return src[min(int(n.Pos().Offset()), end):end]
 }
+
+func after(src string, n syntax.Node) string { return src[min(int(n.End().Offset()), len(src)):] }
 
 // A wordReader removes quotes, and notes where a word is open.
 type wordReader struct {
@@ -139,7 +143,8 @@ func (r *wordReader) part(part syntax.WordPart, quoted bool) {
 	case *syntax.ParamExp:
 		// "$@" and "${a[@]}" are several words in spite of the quotes.
 		several := !quoted || p.Param.Value == "@" || p.Excl || isAll(p.Index) || p.Exp != nil && !isText(p.Exp.Word)
-		r.gap(several, several)
+		numeric := p.Length || p.Short && strings.Contains("$?#!", p.Param.Value)
+		r.gap(several && !numeric, several && !numeric)
 	case *syntax.CmdSubst:
 		if line := firstLine(p); quoted && line != "" {
 			r.known = append(r.known, line...)

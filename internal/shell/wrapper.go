@@ -75,15 +75,17 @@ func (j *judge) options(args []word, w wrapper) (options []option, rest []word) 
 				inline, valued = attached != "", strings.Contains(w.short, name)
 			}
 		}
-		if arg.many || arg.open && !inline {
-			j.rely(arg, plain)
+		if arg.open && !inline {
+			j.unsafe(arg.text, plain)
+		} else if arg.many {
+			j.oneWord(arg)
 		}
 		value := word{text: attached}
 		if arg.open {
 			value = word{text: arg.text, open: true}
 		} else if valued && !inline && len(args) > 0 {
 			if value, args = args[0], args[1:]; value.many {
-				j.rely(value, plain)
+				j.oneWord(value)
 			}
 		}
 		if name != "" {
@@ -131,13 +133,16 @@ func (j *judge) unwrap(name string, w wrapper, args []word) {
 	}
 	for ; len(args) > 0 && w.operands > 0; w.operands, args = w.operands-1, args[1:] {
 		if args[0].couldBeFlags() || args[0].many {
-			j.rely(args[0], plain)
+			j.oneWord(args[0])
 		}
 	}
 	for ; len(args) > 0 && (name == "env" || name == "sudo" || name == "time") && strings.Contains(args[0].start(), "="); args = args[1:] {
-		variable, value, _ := strings.Cut(args[0].text, "=")
+		variable, value, _ := strings.Cut(args[0].start(), "=")
+		if args[0].open {
+			value = ""
+		}
 		if j.set(variable, word{text: value, open: args[0].open}); args[0].many {
-			j.rely(args[0], plain)
+			j.oneWord(args[0])
 		}
 	}
 	switch {
@@ -163,7 +168,7 @@ func (j *judge) unwrap(name string, w wrapper, args []word) {
 func (j *judge) find(args []word) {
 	// No path that is found looks like an option, and all start with the one starting point.
 	root := ""
-	if len(args) > 1 && !args[0].many && strings.IndexAny(args[0].text, "-(!") != 0 && strings.HasPrefix(args[1].start(), "-") {
+	if len(args) > 1 && !args[0].many && !startsWithAny(args[0].start(), "-(!") && strings.HasPrefix(args[1].start(), "-") {
 		root = args[0].start()
 	}
 	for i := 0; i < len(args); i++ {
