@@ -3,8 +3,10 @@ package redisstore
 import (
 	"context"
 	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"sync"
 	"testing"
@@ -14,6 +16,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/toolgate/toolgate/counter"
+	"github.com/toolgate/toolgate/counter/countertest"
 	"github.com/toolgate/toolgate/internal/batch"
 	"github.com/toolgate/toolgate/internal/storetest"
 )
@@ -22,7 +25,10 @@ var must = storetest.Must
 
 func onEachServer(t *testing.T, test func(t *testing.T, client redis.UniversalClient)) {
 	for _, variable := range storetest.RedisVariables {
-		t.Run(variable, func(t *testing.T) { test(t, storetest.Redis(t, variable)) })
+		t.Run(variable, func(t *testing.T) {
+			t.Parallel()
+			test(t, storetest.Redis(t, variable))
+		})
 	}
 }
 
@@ -43,10 +49,22 @@ func TestScriptEqualsLedger(t *testing.T) {
 	onEachServer(t, func(t *testing.T, client redis.UniversalClient) {
 		s := newSender(client)
 		clock := s.prefix + "clock"
-		s.script = redis.NewScript(strings.Replace(source, "redis.call('TIME')", "redis.call('HMGET', '"+clock+"', 's', 'us')", 1))
+		s.script = redis.NewScript(strings.Replace(source, "call('TIME')", "call('HMGET', '"+clock+"', 's', 'us')", 1))
 		storetest.Batches(t, time.Now().Add(time.Hour).Truncate(time.Second), func(now time.Time, ops []*batch.Op) error {
 			must(t, client.HSet(t.Context(), clock, "s", now.Unix(), "us", now.Nanosecond()/1000).Err())
-			return s.send(t.Context(), ops)
+			must(t, s.send(t.Context(), ops))
+			for _, subject := range []string{"a", "b", "c"} {
+				key := s.key(counter.Key{Counter: "batches", Subject: subject})
+				if value, err := client.Get(t.Context(), key).Bytes(); !errors.Is(err, redis.Nil) {
+					must(t, err)
+					slots := time.UnixMicro(int64(math.Float64frombits(binary.BigEndian.Uint64(value[32:]))))
+					want := slots.Truncate(time.Minute).Add(time.Minute)
+					if got := time.Unix(0, int64(client.ExpireTime(t.Context(), key).Val())); !got.Equal(want) {
+						return fmt.Errorf("the slots of %s expire at %v, and the key at %v", subject, slots, got)
+					}
+				}
+			}
+			return nil
 		})
 	})
 }
@@ -100,14 +118,19 @@ func TestEveryKeyExpires(t *testing.T) {
 func TestOneRoundTrip(t *testing.T) {
 	client := storetest.StartRedis(t).Client()
 	store := New(client, nil)
-	storetest.Holds(t, store, "a", 0) // loads the script
+	charges := []counter.Charge{storetest.Charge("a", 1, 9), storetest.Charge("b", 1, 9), storetest.Charge("c", 1, 9)}
+	storetest.Admit(t, store, charges...)
+	for i := range charges {
+		charges[i].TTL = time.Minute
+	}
 	must(t, client.ConfigResetStat(t.Context()).Err())
-	storetest.Admit(t, store, storetest.Charge("a", 1, 1), storetest.Charge("b", 1, 1), storetest.Charge("c", 1, 1))
+	storetest.Admit(t, store, charges...)
 	got := map[string]string{}
 	for name, stats := range client.InfoMap(t.Context(), "commandstats").Val()["Commandstats"] {
 		got[strings.TrimPrefix(name, "cmdstat_")], _, _ = strings.Cut(stats, ",")
 	}
-	want := map[string]string{"config|resetstat": "calls=1", "evalsha": "calls=1", "time": "calls=1", "get": "calls=3", "set": "calls=4"}
+	want := map[string]string{"config|resetstat": "calls=1", "evalsha": "calls=1", "time": "calls=1",
+		"get": "calls=1", "set": "calls=1", "getrange": "calls=3", "setrange": "calls=3"}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("commands (-want +got):\n%s", diff)
 	}
@@ -185,7 +208,7 @@ func TestReturnsWhenContextEnds(t *testing.T) {
 func TestCorruptKeyFailsOnlyItsOwnCalls(t *testing.T) {
 	onEachServer(t, func(t *testing.T, client redis.UniversalClient) {
 		bad, good := storetest.Charge("bad", 1, 9), storetest.Charge("good", 1, 9)
-		for _, command := range [][2]string{{"SET", ""}, {"SET", "17"}, {"SET", strings.Repeat("\xff", 32)}, {"RPUSH", "x"}} {
+		for _, command := range [][2]string{{"SET", "17"}, {"SET", strings.Repeat("\xff", 40)}, {"SET", strings.Repeat("\x00", 41)}, {"RPUSH", "x"}} {
 			s := newSender(client)
 			must(t, client.Do(t.Context(), command[0], s.key(bad.Key), command[1]).Err())
 			ops := []*batch.Op{
@@ -221,6 +244,21 @@ func TestFullServerRefusesWholeCalls(t *testing.T) {
 	storetest.Holds(t, store, "b", 1)
 }
 
+// The commands are those that docs/stores.md lists.
+func TestNeedsFewCommands(t *testing.T) {
+	server := storetest.StartRedis(t)
+	admin := server.Client()
+	must(t, admin.ACLSetUser(t.Context(), "gate", "on", ">secret", "~{toolgate}:*",
+		"+eval", "+evalsha", "+time", "+get", "+getrange", "+set", "+setrange", "+del").Err())
+	store := New(storetest.Client(t, &redis.Options{Addr: server.Addr, Username: "gate", Password: "secret"}), nil)
+	must(t, countertest.TestStore(t.Context(), store))
+
+	must(t, admin.ACLSetUser(t.Context(), "gate", "-getrange").Err())
+	if err := store.Release(t.Context(), []counter.Charge{storetest.Charge("a", 1, 1)}); !redis.HasErrorPrefix(errors.Unwrap(err), "") {
+		t.Errorf("Release returned %v, want the server's refusal", err)
+	}
+}
+
 func TestNilClient(t *testing.T) {
 	if err := New(nil, nil).Reset(context.Background(), counter.Key{}); err == nil || errors.Unwrap(err).Error() != "the client is nil" {
 		t.Errorf("Reset returned %v", err)
@@ -229,4 +267,8 @@ func TestNilClient(t *testing.T) {
 
 func BenchmarkReserve(b *testing.B) {
 	storetest.Benchmark(b, New(storetest.Redis(b, "TOOLGATE_TEST_REDIS"), &Options{Prefix: rand.Text()}))
+}
+
+func BenchmarkRenewal(b *testing.B) {
+	storetest.BenchmarkRenewal(b, New(storetest.Redis(b, "TOOLGATE_TEST_REDIS"), &Options{Prefix: rand.Text()}))
 }

@@ -20,6 +20,12 @@ import (
 // shorter than the life of the receipt by which the script knows a retry.
 const retryWindow = time.Minute
 
+// The waits in a reply that are not times.
+const (
+	waitNever   = -1
+	waitCorrupt = -2
+)
+
 var (
 	//go:embed batch.lua
 	source string
@@ -47,7 +53,7 @@ func (s *sender) send(ctx context.Context, ops []*batch.Op) error {
 	if err != nil {
 		return err
 	}
-	return s.decode([]byte(reply), ops)
+	return s.decode([]byte(reply), ops, len(keys)-1)
 }
 
 func (s *sender) key(k counter.Key) string {
@@ -77,31 +83,28 @@ func (s *sender) encode(ops []*batch.Op) (keys []string, request []byte) {
 	return keys, request
 }
 
-func (s *sender) decode(reply []byte, ops []*batch.Op) error {
-	size := 8
-	for _, op := range ops {
-		size += 8 + 16*len(op.Usage)
-	}
+func (s *sender) decode(reply []byte, ops []*batch.Op, charges int) error {
 	next := func() int64 {
 		n := math.Float64frombits(binary.BigEndian.Uint64(reply))
 		reply = reply[8:]
 		return int64(n)
 	}
-	if len(reply) != size || next() != s.serial {
+	if len(reply) != 8+16*charges || next() != s.serial {
 		return errors.New("the server's reply does not answer the request")
 	}
 	for _, op := range ops {
-		if corrupt := next(); corrupt > 0 {
-			name := op.Charges[corrupt-1].Key.Counter
-			op.Err = fmt.Errorf("a key of counter %q holds something other than a counter", name)
-		}
 		op.OK = true
-		for i := range op.Usage {
-			u := counter.Usage{Used: next(), Wait: time.Duration(next()) * time.Microsecond}
-			if u.Wait < 0 {
-				u.Wait = counter.Never
+		for i, c := range op.Charges {
+			used, wait := next(), next()
+			op.OK = op.OK && wait == 0
+			switch {
+			case wait == waitCorrupt:
+				op.Err = fmt.Errorf("a key of counter %q holds something other than a counter", c.Key.Counter)
+			case wait == waitNever:
+				op.Usage[i] = counter.Usage{Used: used, Wait: counter.Never}
+			case op.Kind == batch.Reserve:
+				op.Usage[i] = counter.Usage{Used: used, Wait: time.Duration(wait) * time.Microsecond}
 			}
-			op.Usage[i], op.OK = u, op.OK && u.Wait == 0
 		}
 	}
 	return nil

@@ -261,3 +261,5 @@ func BenchmarkReserve(b *testing.B) {
 	b.Run("sync", func(b *testing.B) { storetest.Benchmark(b, open(b, tempPath(b), nil)) })
 	b.Run("nosync", func(b *testing.B) { storetest.Benchmark(b, open(b, tempPath(b), noSync)) })
 }
+
+func BenchmarkRenewal(b *testing.B) { storetest.BenchmarkRenewal(b, open(b, tempPath(b), nil)) }

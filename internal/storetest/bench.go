@@ -43,6 +43,19 @@ func Benchmark(b *testing.B, store counter.Store) {
 	}
 }
 
+// BenchmarkRenewal times the renewal of each slot of one counter in turn, which rewrites the whole counter.
+func BenchmarkRenewal(b *testing.B, store counter.Store) {
+	for _, slots := range []int{60, 2000} {
+		subject := rand.Text()
+		spread(64, slots, func(i int) { Admit(b, store, lease(subject, i, 1)) })
+		b.Run(fmt.Sprintf("slots=%d", slots), func(b *testing.B) {
+			for i := 0; b.Loop(); i++ {
+				Admit(b, store, lease(subject, i%slots, 0))
+			}
+		})
+	}
+}
+
 // spread shares the calls fn(0) to fn(n-1) among goroutines.
 func spread(goroutines, n int, fn func(i int)) {
 	var next atomic.Int64

@@ -53,19 +53,21 @@ func TimesOut(t testing.TB, store counter.Store) {
 	}
 }
 
+// lease returns a charge on the ith of a series of random slots.
+func lease(subject string, i int, amount int64) counter.Charge {
+	c := Charge(subject, amount, counter.MaxAmount)
+	c.Slot = rand.New(rand.NewPCG(6, uint64(i))).Int64N(counter.MaxAmount)
+	return c
+}
+
 // Leases fills one counter with thousands of leases, renews them, and gives them back.
 func Leases(t *testing.T, store counter.Store) {
 	const n = 2000
-	lease := func(i int, amount int64) counter.Charge {
-		c := Charge("leases", amount, n)
-		c.Slot = rand.New(rand.NewPCG(6, uint64(i))).Int64N(counter.MaxAmount)
-		return c
-	}
-	spread(64, n, func(i int) { Admit(t, store, lease(i, 1)) })
-	spread(64, n, func(i int) { Admit(t, store, lease(i, 0)) })
+	spread(64, n, func(i int) { Admit(t, store, lease("leases", i, 1)) })
+	spread(64, n, func(i int) { Admit(t, store, lease("leases", i, 0)) })
 	Holds(t, store, "leases", n)
 	spread(64, n, func(i int) {
-		if err := store.Release(t.Context(), []counter.Charge{lease(i, 1)}); err != nil {
+		if err := store.Release(t.Context(), []counter.Charge{lease("leases", i, 1)}); err != nil {
 			t.Error(err)
 		}
 	})
