@@ -85,13 +85,13 @@ func (g generator) expand(symbol byte, depth int) string {
 
 // stubs returns a function that runs a script in bash, with one temporary folder
 // as the whole PATH, and returns the stub programs that ran, with their arguments.
-func stubs(t *testing.T, real ...string) func(script string) [][]string {
+func stubs(t *testing.T, programs ...string) func(script string) [][]string {
 	bash, err := exec.LookPath("bash")
 	if err != nil || runtime.GOOS == "windows" {
 		t.Skip("needs a Unix bash")
 	}
 	bin, dir := t.TempDir(), t.TempDir()
-	for _, name := range append(real, "bash", "sh", "cat") {
+	for _, name := range append(programs, "bash", "sh", "cat") {
 		if target, err := exec.LookPath(name); err == nil {
 			if err := os.Symlink(target, filepath.Join(bin, name)); err != nil {
 				t.Fatal(err)

@@ -187,11 +187,8 @@ func (j *judge) oneWord(w word) {
 
 // need is like rely for a variable, which is checked once every assignment is known.
 func (j *judge) need(name string, k kind) {
-	if slices.Contains([]string{"#", "?", "$", "!", "RANDOM", "SECONDS", "LINENO", "UID", "EUID", "PIPESTATUS"}, name) && j.stored[name] == 0 {
-		j.stored[name] = number
-	}
-	if k == plain && strings.HasSuffix(name, "PWD") && j.stored[name] == 0 && !j.allow {
-		return
+	if slices.Contains([]string{"#", "?", "$", "!", "RANDOM", "SECONDS", "LINENO", "UID", "EUID", "PIPESTATUS"}, name) {
+		j.stored[name] = max(j.stored[name], number)
 	}
 	if j.needed[name] == 0 {
 		j.order = append(j.order, name)

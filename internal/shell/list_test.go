@@ -94,6 +94,7 @@ var allowCases = map[string][]string{
 		"ls $(cat <<'E'\nE touch)\nE\n)", "cat <<E; (ls\nls '\nE\ntouch #'\n)\nE",
 		"printf $e -v PATH .", "printf ${e}-v PATH .", "for x in v; do printf -$x PATH .; done", "for x in a-v; do printf \"${x#a}\" PATH .; done", "[ -v $e 'a[$(touch)]' ]",
 		`sh -c "ls \$'\\'; touch #'"`, "sh -c 'ls &>/dev/null touch'", "dash -c '[[ a || touch ]]'", "zsh -c 'ls *(e:touch:)'", "zsh -c 'ls $x[PATH=0]'",
+		"zsh -c 'ls ${x:-*(e:touch:)}'", "cat <<E\n${x:-$\"\"(touch)}\nE",
 	},
 }
 

@@ -236,7 +236,7 @@ func inert(parts []syntax.WordPart) bool {
 			text, ok := singleQuoted(p)
 			return !ok || strings.ContainsAny(text, "$`}\"'\\(")
 		case *syntax.DblQuoted:
-			return !inert(p.Parts)
+			return p.Dollar || !inert(p.Parts)
 		}
 		return false
 	})
@@ -339,8 +339,8 @@ func (s *script) otherShells(node syntax.Node) {
 		differs = zsh
 	case *syntax.ParamExp: // $a[i] is a subscript
 		differs = zsh && n.Short && strings.HasPrefix(after(s.src, n), "[")
-	case *syntax.Lit: // $~a and $=a are expansions
-		differs = zsh && n.Value == "$" && startsWithAny(after(s.src, n), "~=^+")
+	case *syntax.Lit: // $~a and $=a are expansions, and ${a:-*(...)} has a glob qualifier
+		differs = zsh && (n.Value == "$" && startsWithAny(after(s.src, n), "~=^+") || strings.Contains(n.Value, "(") && inside[*syntax.ParamExp](s))
 	}
 	if differs {
 		s.doubt("%s and bash differ on %s", s.shell, quote(source(s.src, node)))

@@ -156,7 +156,7 @@ func (j *judge) unwrap(name string, w wrapper, args []word) {
 	case !direct:
 		j.code(args, "sh")
 	case name == "xargs" && replace != "":
-		j.command(fill(args, replace, ""))
+		j.command(j.fill(args, replace, ""))
 	case name == "xargs" && len(args) > 0:
 		j.command(append(slices.Clip(args), word{text: "the input of xargs", open: true, many: true, split: true}))
 	default:
@@ -171,8 +171,7 @@ func (j *judge) find(args []word) {
 	if len(args) > 1 && !args[0].many && !startsWithAny(args[0].start(), "-(!") && strings.HasPrefix(args[1].start(), "-") {
 		root = args[0].start()
 	}
-	for i := 0; i < len(args); i++ {
-		w := args[i]
+	for i, w := range args {
 		if w.split {
 			j.rely(w, plain)
 		}
@@ -187,10 +186,13 @@ func (j *judge) find(args []word) {
 		if !w.is("-exec") && !w.is("-ok") {
 			head = "./"
 		}
-		if !j.spend(end-i) || w.open && (end == len(args) || strings.HasPrefix(args[i+1].start(), "-")) {
+		if !j.spend(end - i) {
+			return
+		}
+		if w.open && (end == len(args) || strings.HasPrefix(args[i+1].start(), "-")) {
 			continue
 		}
-		command := fill(args[i+1:end], "{}", head)
+		command := j.fill(args[i+1:end], "{}", head)
 		for k := range command {
 			command[k].operand = args[i+1+k].is("{}")
 		}
@@ -199,9 +201,12 @@ func (j *judge) find(args []word) {
 }
 
 // fill opens the words that hold a placeholder, whose value starts with head.
-func fill(args []word, placeholder, head string) []word {
+func (j *judge) fill(args []word, placeholder, head string) []word {
 	args = slices.Clone(args)
 	for i, w := range args {
+		if !j.spend(len(w.text)) {
+			return nil
+		}
 		if before, _, ok := strings.Cut(w.text, placeholder); ok && !w.open {
 			tail := w.text[strings.LastIndex(w.text, placeholder)+len(placeholder):]
 			args[i] = word{text: w.text, open: true, head: before + head, tail: tail}
