@@ -1,0 +1,167 @@
+package document
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/toolgate/toolgate/internal/printable"
+)
+
+func parseYAML(text string) (*Node, error) {
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var doc yaml.Node
+		err := decoder.Decode(&doc)
+		switch {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, &Problem{Message: "the file is empty"}
+		case errors.Is(err, io.EOF):
+			r := yamlReader{anchored: map[*yaml.Node]*subtree{}}
+			tree, err := r.read(root, false)
+			return tree.node, err
+		case err != nil:
+			return nil, syntaxProblem(text, err)
+		case doc.Content[0].Tag == "!!null" && doc.Content[0].Value == "": // only a stray ---
+		case root != nil:
+			return nil, problemAt(&doc, "a second YAML document starts here; a file holds one")
+		default:
+			root = doc.Content[0]
+		}
+	}
+}
+
+var (
+	yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
+	tabIndent = regexp.MustCompile(`(?m)^ *\t`)
+)
+
+func syntaxProblem(text string, err error) *Problem {
+	p := &Problem{Line: 1, Column: 1, Message: err.Error()}
+	if m := yamlError.FindStringSubmatch(p.Message); m != nil {
+		line, _ := strconv.Atoi(m[1]) // the parser leaves out line 1
+		p.Line, p.Message = max(line, 1), "not valid YAML: "+m[2]
+	}
+	switch tab := tabIndent.FindStringIndex(text); {
+	case strings.Contains(p.Message, "exceeded max depth"):
+		p.Message = tooDeep
+	case strings.Contains(p.Message, "control characters"):
+		p.Message += "; save the file as UTF-8"
+	case tab != nil && strings.Contains(p.Message, "cannot start any token"):
+		p.Line, p.Column = newPositions(text).at(tab[1] - 1)
+		p.Message = "not valid YAML: indent with spaces, not tabs"
+	}
+	return p
+}
+
+func problemAt(n *yaml.Node, format string, a ...any) *Problem {
+	return &Problem{Line: n.Line, Column: n.Column, Message: fmt.Sprintf(format, a...)}
+}
+
+// A subtree is a Node with its extent, were its aliases expanded.
+type subtree struct {
+	node        *Node
+	size, depth int
+}
+
+type yamlReader struct {
+	anchored map[*yaml.Node]*subtree // nil while the node is being read
+}
+
+func (r *yamlReader) read(y *yaml.Node, inFlow bool) (subtree, error) {
+	if y.Kind == yaml.AliasNode {
+		if t := r.anchored[y.Alias]; t != nil {
+			return *t, nil
+		}
+		return subtree{}, problemAt(y, "the alias *%s is inside what it refers to", y.Value)
+	}
+	t := subtree{node: &Node{Line: y.Line, Column: y.Column, Text: y.Value}, size: 1 + len(y.Value)}
+	kind, known := yamlKinds[y.ShortTag()]
+	if !known || (kind >= List) != (y.Kind != yaml.ScalarNode) {
+		return subtree{}, problemAt(y, "the YAML tag %s has no meaning here; put text that starts with ! in quotes", printable.Quote(y.Tag))
+	}
+	if y.Kind == yaml.ScalarNode && y.Style == 0 {
+		if curlyQuoted.MatchString(y.Value) {
+			return subtree{}, problemAt(y, `%s is in typographic quotes; write plain " quotes`, printable.Quote(y.Value))
+		}
+		if inFlow && jsonComment.MatchString(y.Value) {
+			return subtree{}, problemAt(y, "YAML would read this comment as text; start it with #, or make the whole file JSON")
+		}
+	}
+	t.node.Kind = kind
+	for _, child := range y.Content {
+		c, err := r.read(child, inFlow || y.Style&yaml.FlowStyle != 0)
+		if err != nil {
+			return subtree{}, err
+		}
+		t.node.Items = append(t.node.Items, c.node)
+		t.size, t.depth = t.size+c.size, max(t.depth, c.depth+1)
+		if t.size > MaxSize {
+			return subtree{}, problemAt(child, "YAML aliases expand the file beyond %d MiB", MaxSize>>20)
+		}
+		if t.depth > MaxDepth {
+			return subtree{}, problemAt(child, "%s", tooDeep)
+		}
+	}
+	if kind == Object {
+		if err := pair(y, t.node); err != nil {
+			return subtree{}, err
+		}
+	}
+	if y.Anchor != "" {
+		r.anchored[y] = &t
+	}
+	return t, nil
+}
+
+var (
+	yamlKinds = map[string]Kind{
+		"!!null": Null, "!!bool": Bool, "!!int": Number, "!!float": Number,
+		"!!str": String, "!!timestamp": String, "!!merge": String, "!!seq": List, "!!map": Object,
+	}
+
+	// YAML takes both of these for ordinary text, which their author did not mean.
+	curlyQuoted = regexp.MustCompile(`^[“„‘].*[”“’]$`)
+	jsonComment = regexp.MustCompile(`(^|\s)/[/*]`)
+)
+
+// pair turns the alternating keys and values in n.Items into fields, and
+// adds those of a << merge that n does not set itself.
+func pair(y *yaml.Node, n *Node) error {
+	var merged []*Node
+	set := map[string]bool{}
+	for i := 0; i+1 < len(n.Items); i += 2 {
+		key, value := n.Items[i], n.Items[i+1]
+		switch {
+		case key.Kind >= List:
+			return problemAt(y.Content[i], "a key cannot be %s", key.Kind)
+		case y.Content[i].ShortTag() != "!!merge":
+			n.Fields, set[key.Text] = append(n.Fields, Field{key, value}), true
+		case value.Kind == List:
+			merged = append(merged, value.Items...)
+		default:
+			merged = append(merged, value)
+		}
+	}
+	n.Items = nil
+	for _, source := range merged {
+		if source.Kind != Object {
+			return problemAt(y, "<< merges objects, not %s", source.Kind)
+		}
+		from := len(n.Fields)
+		for _, f := range source.Fields {
+			if !set[f.Key.Text] {
+				n.Fields = append(n.Fields, f)
+			}
+		}
+		for _, f := range n.Fields[from:] {
+			set[f.Key.Text] = true
+		}
+	}
+	return nil
+}
