@@ -1,0 +1,125 @@
+package args
+
+import (
+	"iter"
+	"math"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+)
+
+// MaxNumber is the largest number on which every JSON decoder agrees, 2^53-1.
+const MaxNumber = 1<<53 - 1
+
+// A Kind is the type of a Value.
+type Kind uint8
+
+// The kinds of value.
+const (
+	Missing Kind = iota // absent or null
+	Bool
+	Number
+	String
+	List
+	Object
+	Blocked // the path meets a value that it cannot step into
+)
+
+func (k Kind) String() string {
+	return [...]string{"missing", "a boolean", "a number", "a string", "a list", "an object", "inside a value of the wrong type"}[k]
+}
+
+// A Value is a decoded argument.
+type Value struct {
+	Kind Kind
+	Raw  string  // the JSON
+	Text string  // for a String
+	Num  float64 // for a Number; for a Bool, 1 or 0
+}
+
+// Decode decodes valid JSON that has no space before it.
+func Decode(raw string) Value {
+	if raw == "" {
+		return Value{}
+	}
+	switch raw[0] {
+	case 'n':
+		return Value{}
+	case 't':
+		return Value{Kind: Bool, Raw: raw, Num: 1}
+	case 'f':
+		return Value{Kind: Bool, Raw: raw}
+	case '"':
+		return Value{Kind: String, Raw: raw, Text: unquote(raw)}
+	case '[':
+		return Value{Kind: List, Raw: raw}
+	case '{':
+		return Value{Kind: Object, Raw: raw}
+	}
+	num, _ := strconv.ParseFloat(raw, 64) // one out of range is infinite
+	return Value{Kind: Number, Raw: raw, Num: num}
+}
+
+// Huge reports whether v is a number beyond ±MaxNumber.
+func (v *Value) Huge() bool { return math.Abs(v.Num) > MaxNumber }
+
+// Elements iterates over the JSON of each element of a list.
+func Elements(list string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		gjson.Parse(list).ForEach(func(_, element gjson.Result) bool { return yield(element.Raw) })
+	}
+}
+
+// Members iterates over the decoded keys of an object, and the JSON of their values.
+func Members(object string) iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		gjson.Parse(object).ForEach(func(key, value gjson.Result) bool { return yield(unquote(key.Raw), value.Raw) })
+	}
+}
+
+// unquote decodes a valid JSON string as encoding/json does. gjson's own
+// decoding swallows the escape that follows a lone surrogate.
+func unquote(raw string) string {
+	s := raw[1 : len(raw)-1]
+	i := strings.IndexByte(s, '\\')
+	if i < 0 {
+		return s
+	}
+	var b strings.Builder
+	b.Grow(len(s))
+	for ; i >= 0; i = strings.IndexByte(s, '\\') {
+		b.WriteString(s[:i])
+		if c := s[i+1]; c != 'u' {
+			b.WriteByte(unescaped[c])
+			s = s[i+2:]
+			continue
+		}
+		r := hex4(s[i+2:])
+		s = s[i+6:]
+		if utf16.IsSurrogate(r) && strings.HasPrefix(s, `\u`) {
+			if pair := utf16.DecodeRune(r, hex4(s[2:])); pair != utf8.RuneError {
+				r, s = pair, s[6:]
+			}
+		}
+		b.WriteRune(r) // a lone surrogate becomes U+FFFD
+	}
+	b.WriteString(s)
+	return b.String()
+}
+
+var unescaped = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
+
+// hex4 reads four hexadecimal digits, or returns -1.
+func hex4(s string) rune {
+	if len(s) < 4 {
+		return -1
+	}
+	n, err := strconv.ParseUint(s[:4], 16, 16)
+	if err != nil {
+		return -1
+	}
+	return rune(n)
+}

@@ -1,0 +1,44 @@
+package rule
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/internal/args"
+	"github.com/toolgate/toolgate/internal/printable"
+)
+
+func pathWithin(operand args.Value) (test, error) {
+	dirs, ok := stringsOf(operand)
+	if !ok {
+		return nil, errWantStrings
+	}
+	for _, dir := range dirs {
+		if !plainPath(dir) || strings.Contains(dir, "*") || !filepath.IsAbs(dir) && !filepath.IsLocal(dir) {
+			return nil, fmt.Errorf("%s is not a plain directory; write it in full, with no ~ or *, or as a relative path that does not climb out", printable.Quote(dir))
+		}
+	}
+	absoluteOnly := len(dirs) > 0 && !slices.ContainsFunc(dirs, filepath.IsLocal)
+	return onString(func(path string) (Truth, string) {
+		switch {
+		case !plainPath(path):
+			return Unknown, "expected a path that is not empty, does not start with ~ and holds no NUL"
+		case absoluteOnly && !filepath.IsAbs(path):
+			return Unknown, "expected an absolute path"
+		}
+		return truth(slices.ContainsFunc(dirs, func(dir string) bool {
+			below, err := filepath.Rel(dir, path) // an error if only one of them is absolute
+			return err == nil && filepath.IsLocal(below)
+		})), ""
+	}), nil
+}
+
+// plainPath reports whether a path means the same to every program, given the
+// working directory. On Windows, \a and C:a depend on more than that.
+func plainPath(path string) bool {
+	return path != "" && path[0] != '~' && !strings.Contains(path, "\x00") &&
+		(filepath.IsAbs(path) || filepath.VolumeName(path) == "" && !os.IsPathSeparator(path[0]))
+}
