@@ -1,0 +1,24 @@
+// Package toolgate puts a hard stop between an AI agent and the tool handlers
+// of an MCP server: deny-by-default rules, argument validation, rate limits
+// and approvals, enforced in the server's own process.
+//
+//	policy, err := toolgate.Load("policy.json")
+//	gate, err := toolgate.New(policy, nil)
+//	server.AddReceivingMiddleware(gate.Middleware)
+//
+// A [Policy] is plain data, read from JSON or YAML or written in Go. A [Gate]
+// enforces it. [Gate.Middleware] guards a whole server, [Gate.Wrap] and
+// [WrapTyped] guard one handler, and [Gate.Do] guards any function. All four
+// take a call along one path:
+//
+//	identify → hidden? → listed? → action → read arguments → require → deny_if
+//	         → approval → reserve all limits → handler → settle → record
+//
+// In doubt the gate denies: what it cannot parse, judge or count does not run.
+// A refused call consumes nothing, and its [Denial] tells the agent why and
+// how long to wait.
+//
+// Counts are kept in memory unless [Options] names another store; see package
+// [github.com/toolgate/toolgate/counter]. The policy format is described
+// in docs/policy.md in the repository.
+package toolgate

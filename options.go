@@ -1,0 +1,121 @@
+package toolgate
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/toolgate/toolgate/counter"
+)
+
+// Options configure a [Gate]. Every field may be left out.
+// The functions are called from many goroutines at once.
+type Options struct {
+	// Store keeps the counts. The default is a new [counter.Memory].
+	Store counter.Store
+
+	// StoreTimeout bounds each operation on the store. The default is two seconds.
+	StoreTimeout time.Duration
+
+	// FailOpen runs calls uncounted while the store fails, instead of refusing
+	// them. Rules and approvals still apply. The log, the metrics and each
+	// [Decision] say when it happens.
+	FailOpen bool
+
+	// Identify says who sent an MCP request. An error or an empty Grant refuses
+	// the call; the error is logged, and the agent does not see it.
+	//
+	// By default the grant is the UserID of the token that the SDK's auth
+	// package verified, or else a hash of that token. Callers with no token
+	// share the grant "anonymous". A request with an Authorization header that
+	// the SDK did not verify is refused, so a server that checks tokens itself
+	// must set Identify.
+	Identify func(context.Context, mcp.Request) (Caller, error)
+
+	// Approve decides the calls that need approval, in place of the person at
+	// the MCP client. It blocks until it has an answer or its context ends,
+	// which it does on cancellation and at the tool's approval timeout.
+	// Only true with a nil error runs the tool.
+	Approve func(context.Context, ApprovalRequest) (bool, error)
+
+	// MaxPendingApprovals caps the calls of one grant that wait for Approve.
+	// The default is 8.
+	MaxPendingApprovals int
+
+	// SigningKey signs the state that a client carries from one request of a
+	// call to the next, as for an approval. It is a secret of at least 32
+	// bytes; the default is random. Replicas need one key and one Store.
+	SigningKey []byte
+
+	// OnDecision is called once for each call, refused or not, just before the
+	// call returns. A panic in it is logged and changes nothing. See [AuditLog].
+	OnDecision func(context.Context, Decision)
+
+	// RecordArgs puts each call's arguments in its Decision, and so in the audit log.
+	RecordArgs bool
+
+	// Logger is told of what the operator must attend to, such as a store that
+	// fails. The default is [slog.Default].
+	Logger *slog.Logger
+
+	// TracerProvider and MeterProvider default to OpenTelemetry's global providers.
+	TracerProvider trace.TracerProvider
+	MeterProvider  metric.MeterProvider
+}
+
+// New returns a gate that enforces a policy. Opts may be nil.
+// Later changes to p and opts do not affect the gate.
+func New(p *Policy, opts *Options) (*Gate, error) {
+	policy, err := compile(p)
+	if err != nil {
+		return nil, err
+	}
+	g := &Gate{born: time.Now()}
+	if opts != nil {
+		g.opts = *opts
+	}
+	if err := g.opts.complete(); err != nil {
+		return nil, err
+	}
+	if g.telemetry, err = newTelemetry(g.opts.TracerProvider, g.opts.MeterProvider); err != nil {
+		return nil, err
+	}
+	memory, _ := g.opts.Store.(*counter.Memory)
+	g.store = boundedStore{g.opts.Store, memory, g.opts.StoreTimeout, g.telemetry}
+	g.policies.Store(&policySet{own: policy})
+	return g, nil
+}
+
+// complete checks the options, and fills in their defaults.
+func (o *Options) complete() error {
+	const keySize = 32
+	switch store := reflect.ValueOf(o.Store); {
+	case store.Kind() == reflect.Pointer && store.IsNil():
+		return errors.New("toolgate: Options.Store is a nil pointer")
+	case o.StoreTimeout < 0:
+		return errors.New("toolgate: Options.StoreTimeout is negative")
+	case o.MaxPendingApprovals < 0:
+		return errors.New("toolgate: Options.MaxPendingApprovals is negative")
+	case o.SigningKey != nil && len(o.SigningKey) < keySize:
+		return errors.New("toolgate: Options.SigningKey is shorter than 32 bytes")
+	}
+	if o.Store == nil {
+		o.Store = counter.NewMemory()
+	}
+	o.StoreTimeout = cmp.Or(o.StoreTimeout, 2*time.Second)
+	o.MaxPendingApprovals = cmp.Or(o.MaxPendingApprovals, 8)
+	if o.SigningKey = slices.Clone(o.SigningKey); o.SigningKey == nil {
+		o.SigningKey = make([]byte, keySize)
+		rand.Read(o.SigningKey) //nolint:errcheck // it never fails
+	}
+	return nil
+}
