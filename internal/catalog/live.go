@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -73,9 +74,13 @@ func FromCommand(ctx context.Context, argv []string) ([]*mcp.Tool, error) {
 	defer context.AfterFunc(ctx, hangUp)() // a write to a server that has stopped reading heeds no context
 	tools, err := list(ctx, &mcp.IOTransport{Reader: output, Writer: input})
 	hangUp()
+	_, garbled := errors.AsType[*json.SyntaxError](err)
+	if garbled {
+		err = fmt.Errorf("the server wrote something other than JSON to standard output, which MCP forbids: %w", err)
+	}
 	select {
 	case <-exited:
-		if err != nil && ctx.Err() == nil && (errors.Is(err, io.EOF) || !cmd.ProcessState.Success()) {
+		if err != nil && ctx.Err() == nil && !garbled && (errors.Is(err, io.EOF) || !cmd.ProcessState.Success()) {
 			err = fmt.Errorf("the server exited before it listed its tools (%s): %w", cmd.ProcessState, err)
 		}
 	case <-time.After(grace):

@@ -74,7 +74,7 @@ func TestCommand(t *testing.T) {
 	wantError(t, err, "cannot start the server")
 
 	_, err = FromCommand(t.Context(), []string{os.Args[0], "server", "chatty"})
-	wantError(t, err, "no MCP handshake")
+	wantError(t, err, "something other than JSON")
 
 	_, err = FromCommand(t.Context(), []string{os.Args[0], "server", "crash"})
 	wantError(t, err, "exit status 3")

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/document"
+	"github.com/toolgate/toolgate/internal/lint"
+	"github.com/toolgate/toolgate/internal/printable"
+)
+
+// checked is the output of check.
+type checked struct {
+	File     string         `json:"file"`
+	OK       bool           `json:"ok"`
+	Findings []lint.Finding `json:"findings"`
+}
+
+func checkCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check [flags] POLICY [SERVER]",
+		Short: "Validate a policy, run its tests and lint it",
+		Long: `Validate a policy, run its tests and lint it. Given a server, also find the
+tools and arguments that the policy names and the server does not have.
+
+The exit code is 0 if the policy passes, 1 if it does not, and 2 if it could
+not be checked.`,
+		Example: "  toolgate check policy.yaml\n  toolgate check --strict policy.yaml -- python server.py",
+	}
+	server := serverOperand(cmd, 1, false)
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	strict := cmd.Flags().Bool("strict", false, "fail on warnings too")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		data, err := document.ReadFile(args[0])
+		if err != nil {
+			return err
+		}
+		result := checked{File: args[0], Findings: []lint.Finding{}}
+		tests := ""
+		if policy, err := toolgate.Parse(data); err != nil {
+			result.Findings = lint.Invalid(err)
+		} else {
+			findings, err := lintAgainst(cmd, server, policy, data)
+			if err != nil {
+				return err
+			}
+			result.Findings = append(result.Findings, findings...)
+			tests = count(len(policy.Tests), "test") + " passed, "
+		}
+		tally := map[string]int{}
+		for _, f := range result.Findings {
+			tally[f.Severity]++
+		}
+		result.OK = tally[lint.Error] == 0 && (!*strict || tally[lint.Warning] == 0)
+
+		if out := cmd.OutOrStdout(); *asJSON {
+			err = printJSON(out, result)
+		} else {
+			printFindings(out, result.File, data, result.Findings)
+			_, err = fmt.Fprintf(out, "%s: %s%s, %s\n", printable.Line(result.File), tests, count(tally[lint.Error], "error"), count(tally[lint.Warning], "warning"))
+		}
+		if err == nil && !result.OK {
+			return errBadPolicy
+		}
+		return err
+	}
+	return cmd
+}
+
+func lintAgainst(cmd *cobra.Command, s *server, policy *toolgate.Policy, data []byte) ([]lint.Finding, error) {
+	if !s.given() {
+		return lint.Policy(policy, data, nil)
+	}
+	tools, err := s.tools(cmd)
+	if err != nil {
+		return nil, err
+	}
+	return lint.Policy(policy, data, append([]*mcp.Tool{}, tools...)) // not nil, even if there are none
+}

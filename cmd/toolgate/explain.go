@@ -1,0 +1,99 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"text/tabwriter"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/explain"
+	"github.com/toolgate/toolgate/internal/printable"
+)
+
+// anonymous is the grant of a caller with no token.
+const anonymous = "anonymous"
+
+func explainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain [flags] POLICY TOOL ARGS [SERVER]",
+		Short: "Show the verdict on one call, and each rule's part in it",
+		Long: `Show the verdict on one call, and each rule's part in it. ARGS is a JSON object.
+Nothing is called, and limits are taken to be unused. Given a server, missing
+arguments are judged by the defaults in the tool's schema, as a gate does.`,
+		Example: `  toolgate explain policy.yaml exec_code '{"language": "ruby"}'`,
+	}
+	server := serverOperand(cmd, 3, false)
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	var call toolgate.Call
+	cmd.Flags().StringVar(&call.Caller.Grant, "grant", anonymous, "the caller's grant")
+	cmd.Flags().StringVar(&call.Caller.Tenant, "tenant", "", "the caller's tenant")
+	cmd.Flags().StringArrayVar(&call.Caller.Scopes, "scope", nil, "one of the caller's scopes; may be repeated")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		call.Tool, call.Args = args[1], json.RawMessage(args[2])
+		if err := json.Unmarshal(call.Args, new(map[string]json.RawMessage)); err != nil {
+			return errors.New(`ARGS is not a JSON object; quote it for the shell, as in '{"path": "a.txt"}' or '{}'`)
+		}
+		call.Caller.Grant = cmp.Or(call.Caller.Grant, anonymous)
+		policy, err := load(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		if server.given() {
+			if call.InputSchema, err = inputSchema(cmd, server, call.Tool); err != nil {
+				return err
+			}
+		}
+		e, err := explain.Call(cmd.Context(), policy, call)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), e)
+		}
+		return printExplanation(cmd.OutOrStdout(), e)
+	}
+	return cmd
+}
+
+func inputSchema(cmd *cobra.Command, s *server, name string) (json.RawMessage, error) {
+	tools, err := s.tools(cmd)
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(tools, func(t *mcp.Tool) bool { return t.Name == name })
+	if i < 0 {
+		return nil, fmt.Errorf("the server has no tool %s", printable.Quote(name))
+	}
+	return json.Marshal(tools[i].InputSchema)
+}
+
+func printExplanation(w io.Writer, e *explain.Explanation) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if e.Code == "" {
+		fmt.Fprintf(table, "%s\n\n", e.Verdict)
+	} else {
+		fmt.Fprintf(table, "%s (%s): %s\n\n", e.Verdict, e.Code, harmless(e.Message))
+	}
+	for _, p := range e.Parts {
+		mark, effect := " ", p.Effect
+		if p.Rule == e.Rule {
+			mark = ">"
+		}
+		if p.Shadow {
+			effect += " (shadow)"
+		}
+		left := fmt.Sprintf("%s %s\t%s", mark, harmless(p.Rule), effect)
+		for _, reason := range p.Reasons {
+			fmt.Fprintf(table, "%s\t%s\n", left, harmless(reason))
+			left = "\t"
+		}
+	}
+	return table.Flush()
+}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/document"
+	"github.com/toolgate/toolgate/internal/lint"
+	"github.com/toolgate/toolgate/internal/printable"
+)
+
+// load reads a policy that a command needs, and shows its faults if it has any.
+func load(cmd *cobra.Command, path string) (*toolgate.Policy, error) {
+	data, err := document.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	policy, err := toolgate.Parse(data)
+	if err != nil {
+		printFindings(cmd.ErrOrStderr(), path, data, lint.Invalid(err))
+		return nil, errBadPolicy
+	}
+	return policy, nil
+}
+
+// printFindings writes findings as a compiler does, each above its source line.
+func printFindings(w io.Writer, path string, data []byte, findings []lint.Finding) {
+	text, _ := document.Text(data) // its error is among the findings
+	lines := strings.Split(text, "\n")
+	for _, f := range findings {
+		problem := document.Problem{File: path, Line: f.Line, Column: f.Column, Path: strings.TrimSuffix(f.Severity+": "+f.Path, ": "), Message: f.Message}
+		fmt.Fprintf(w, "%s [%s]\n", harmless(problem.Error()), f.Check)
+		if f.Line < 1 || f.Line > len(lines) || text == "" {
+			continue
+		}
+		const reach = 80 // minified JSON is all one line
+		line := []rune(strings.ReplaceAll(lines[f.Line-1], "\t", " "))
+		column := min(max(f.Column-1, 0), len(line))
+		before := printable.Line(string(line[max(0, column-reach):column]))
+		after := printable.Line(string(line[column:min(len(line), column+reach)]))
+		fmt.Fprintf(w, "%5d | %s%s\n      | %*s^\n", f.Line, before, after, utf8.RuneCountInString(before), "")
+	}
+}
+
+// harmless is printable.Line for text of which parts may have been through it already.
+func harmless(s string) string {
+	return strings.ReplaceAll(printable.Line(s), printable.Line("⟨"), "⟨")
+}
+
+// printJSON escapes all but printable ASCII, since JSON is read in terminals too.
+func printJSON(w io.Writer, v any) error {
+	var raw, out bytes.Buffer
+	encoder := json.NewEncoder(&raw)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(v); err != nil {
+		return err
+	}
+	for _, unit := range utf16.Encode([]rune(raw.String())) {
+		if unit <= '~' {
+			out.WriteByte(byte(unit))
+		} else {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	_, err := out.WriteTo(w)
+	return err
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

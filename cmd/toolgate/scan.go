@@ -1,0 +1,143 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/printable"
+	"github.com/toolgate/toolgate/internal/risk"
+)
+
+// scanned is the output of scan for one tool.
+type scanned struct {
+	Name     string   `json:"name"`
+	Category string   `json:"category"`
+	Risk     string   `json:"risk"`
+	Evidence []string `json:"evidence"`
+	Verdict  string   `json:"verdict,omitempty"`
+}
+
+func scanCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "scan [flags] SERVER",
+		Short: "Show what each of a server's tools can do",
+		Long: `Show each tool's category (read, write, execute, destructive or financial), its
+risk, and the evidence. No tool is called: the category is a guess from the
+tool's name, description, input schema and annotations.`,
+		Example: `  toolgate scan -- python server.py
+  toolgate scan -H "Authorization: Bearer $TOKEN" http://localhost:8080/mcp
+  toolgate scan --json --policy policy.yaml tools.json`,
+	}
+	server := serverOperand(cmd, 0, true)
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	policyFile := cmd.Flags().String("policy", "", "also show each tool's verdict under this policy `file`")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		var verdict func(tool string) string
+		if cmd.Flags().Changed("policy") {
+			policy, err := load(cmd, *policyFile)
+			if err != nil {
+				return err
+			}
+			if verdict, err = verdicts(cmd.Context(), policy); err != nil {
+				return err
+			}
+		}
+		tools, err := server.tools(cmd)
+		if err != nil {
+			return err
+		}
+		rows := make([]scanned, len(tools))
+		for i, tool := range tools {
+			a := risk.Assess(tool)
+			rows[i] = scanned{Name: tool.Name, Category: a.Category.String(), Risk: a.Category.Level(), Evidence: a.Evidence}
+			if verdict != nil {
+				rows[i].Verdict = verdict(tool.Name)
+			}
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), rows)
+		}
+		return printTable(cmd.OutOrStdout(), rows, census(tools))
+	}
+	return cmd
+}
+
+func printTable(w io.Writer, rows []scanned, summary string) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if len(rows) > 0 {
+		for _, r := range slices.Concat([]scanned{{"TOOL", "CATEGORY", "RISK", []string{"EVIDENCE"}, "VERDICT"}}, rows) {
+			fmt.Fprintf(table, "%s\t%s\t%s\t", printable.Line(printable.Short(r.Name)), r.Category, r.Risk)
+			if rows[0].Verdict != "" {
+				fmt.Fprintf(table, "%s\t", r.Verdict)
+			}
+			fmt.Fprintln(table, strings.Join(r.Evidence, "; "))
+		}
+		fmt.Fprintln(table)
+	}
+	fmt.Fprintln(table, summary)
+	return table.Flush()
+}
+
+// census says how many tools there are: "3 tools (2 read, 1 execute)".
+func census(tools []*mcp.Tool) string {
+	var tally [risk.Destructive + 1]int
+	for _, tool := range tools {
+		tally[risk.Assess(tool).Category]++
+	}
+	var parts []string
+	for category, n := range tally {
+		if n > 0 {
+			parts = append(parts, fmt.Sprint(n, " ", risk.Category(category)))
+		}
+	}
+	return strings.TrimSuffix(count(len(tools), "tool")+" ("+strings.Join(parts, ", ")+")", " ()")
+}
+
+// verdicts returns a function that says what the policy does with a tool,
+// whatever the arguments. It asks a gate whose policy lacks all that depends on them.
+func verdicts(ctx context.Context, policy *toolgate.Policy) (func(tool string) string, error) {
+	blind := *policy
+	blind.Tests, blind.Tools = nil, map[string]toolgate.Tool{}
+	var allDepend bool
+	depends := map[string]bool{}
+	blind.AllTools, allDepend = withoutConditions(policy.AllTools)
+	for name, tool := range policy.Tools {
+		blind.Tools[name], depends[name] = withoutConditions(tool)
+	}
+	gate, err := toolgate.New(&blind, nil)
+	return func(tool string) string {
+		call := toolgate.Call{Tool: tool, Caller: toolgate.Caller{Grant: anonymous}}
+		switch verdict := gate.Check(ctx, call).Verdict; {
+		case !gate.Visible(call.Caller, tool):
+			return "hidden"
+		case verdict == toolgate.VerdictAllow && (allDepend || depends[tool]) && !policy.Shadow:
+			return "conditional"
+		default:
+			return verdict.String()
+		}
+	}, err
+}
+
+// withoutConditions drops the rules and limits whose answer depends on the
+// call, and reports whether one of them is enforced.
+func withoutConditions(t toolgate.Tool) (_ toolgate.Tool, dropped bool) {
+	drop := func(depends, shadow bool) bool {
+		dropped = dropped || depends && !shadow
+		return depends
+	}
+	for _, rules := range []*[]toolgate.Rule{&t.Require, &t.DenyIf, &t.ApprovalIf} {
+		*rules = slices.DeleteFunc(slices.Clone(*rules), func(r toolgate.Rule) bool { return drop(len(r.Conditions) > 0, r.Shadow) })
+	}
+	t.Limits = slices.DeleteFunc(slices.Clone(t.Limits), func(l toolgate.Limit) bool {
+		return drop(len(l.When) > 0 && l.Max == 0 || strings.HasPrefix(l.IncrementFrom, "args."), l.Shadow) || len(l.When) > 0
+	})
+	return t, dropped
+}

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate/internal/catalog"
+	"github.com/toolgate/toolgate/internal/document"
+)
+
+const serverHelp = `
+
+SERVER is one of:
+  FILE                 a saved tools/list result, or - for standard input
+  URL                  a Streamable HTTP server
+  -- COMMAND [ARG...]  a stdio server, which is started and then stopped`
+
+// A server is the operand and flags that say where a list of tools comes from.
+type server struct {
+	location string
+	argv     []string
+	headers  []string
+	timeout  time.Duration
+}
+
+// serverOperand makes cmd take SERVER after n operands of its own.
+func serverOperand(cmd *cobra.Command, n int, required bool) *server {
+	s := &server{}
+	cmd.Long += serverHelp
+	cmd.DisableFlagsInUseLine = true
+	cmd.Flags().StringArrayVarP(&s.headers, "header", "H", nil, "send a `'Name: value'` header to the URL; may be repeated")
+	cmd.Flags().DurationVar(&s.timeout, "timeout", 30*time.Second, "how long the server has to list its tools")
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		dash := cmd.ArgsLenAtDash()
+		switch {
+		case dash == n && len(args) > n:
+			s.argv = args[n:]
+		case dash < 0 && len(args) == n+1 && args[n] != "":
+			s.location = args[n]
+		case dash >= 0 || len(args) != n || required:
+			return errors.New("usage: " + cmd.UseLine() + serverHelp)
+		}
+		if len(s.headers) > 0 && !s.isURL() {
+			return errors.New("--header needs a server that is given by its URL")
+		}
+		return nil
+	}
+	return s
+}
+
+func (s *server) given() bool { return s.location != "" || s.argv != nil }
+
+func (s *server) isURL() bool {
+	return strings.HasPrefix(s.location, "http://") || strings.HasPrefix(s.location, "https://")
+}
+
+func (s *server) tools(cmd *cobra.Command) ([]*mcp.Tool, error) {
+	if s.argv == nil && !s.isURL() {
+		return s.saved(cmd)
+	}
+	// The server has a process group of its own, so it must be stopped from here.
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	ctx, cancel := context.WithTimeoutCause(ctx, s.timeout,
+		fmt.Errorf("the server did not list its tools within %v; --timeout allows it longer", s.timeout))
+	defer cancel()
+	if s.argv != nil {
+		return catalog.FromCommand(ctx, s.argv)
+	}
+	endpoint, err := url.Parse(s.location)
+	if err != nil {
+		return nil, err
+	}
+	header := http.Header{}
+	for i, h := range s.headers {
+		name, value, ok := strings.Cut(h, ":")
+		if !ok {
+			return nil, fmt.Errorf("header %d is not of the form 'Name: value'", i+1) // it may be a bare token
+		}
+		header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	return catalog.FromURL(ctx, endpoint, header)
+}
+
+func (s *server) saved(cmd *cobra.Command) ([]*mcp.Tool, error) {
+	var data []byte
+	var err error
+	name := s.location
+	if name == "-" {
+		name = "standard input"
+		data, err = io.ReadAll(io.LimitReader(cmd.InOrStdin(), document.MaxSize+1))
+	} else {
+		data, err = document.ReadFile(name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	tools, partial, err := catalog.Parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	if partial {
+		cmd.PrintErrln("toolgate: warning: the saved list ends with a nextCursor, so the server has more tools")
+	}
+	return tools, nil
+}

@@ -1,0 +1,139 @@
+// Package starter writes a first policy for a server's tools.
+//
+// The server's text is not trusted. It reaches the policy only as a quoted
+// scalar or as part of a one-line comment.
+package starter
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgate/toolgate/internal/printable"
+	"github.com/toolgate/toolgate/internal/risk"
+)
+
+const header = `# A first policy from "toolgate init". Each tool's category is a guess from what
+# the server says about it: review them all, then run "toolgate check".
+version: "1"
+
+# A tool that is not listed is refused, also one that the server adds later.
+default: deny
+`
+
+// A draft is the sections of a policy, as lines of YAML.
+type draft struct{ skipped, hide, tools, tests lines }
+
+type lines []string
+
+func (l *lines) add(format string, a ...any) { *l = append(*l, fmt.Sprintf(format, a...)) }
+
+// section returns the lines under a heading, or nothing if there are none.
+func (l lines) section(heading string) string {
+	if len(l) == 0 {
+		return ""
+	}
+	return "\n" + heading + "\n" + strings.TrimSuffix(strings.Join(l, "\n"), "\n") + "\n"
+}
+
+// Policy returns a commented deny-by-default policy in YAML.
+func Policy(tools []*mcp.Tool) []byte {
+	// Of tools that share a name, the riskiest speaks for all.
+	var names []string
+	riskiest := map[string]*mcp.Tool{}
+	for _, tool := range tools {
+		other, seen := riskiest[tool.Name]
+		if !seen {
+			names = append(names, tool.Name)
+		}
+		if !seen || risk.Assess(tool).Category > risk.Assess(other).Category {
+			riskiest[tool.Name] = tool
+		}
+	}
+	var d draft
+	for _, name := range names {
+		d.addTool(riskiest[name])
+	}
+	d.addTest(unlike("unlisted_tool", names), "", "deny")
+	return []byte(header +
+		d.skipped.section("# Refused, because a policy cannot spell their names:") +
+		d.hide.section("# Destructive tools. The agent neither sees them nor can call them.\n"+
+			"# To allow one, move it under tools, and change its test.\nhide:") +
+		d.tools.section("tools:") +
+		d.tests.section("# The policy does not load unless these hold.\ntests:"))
+}
+
+func (d *draft) addTool(tool *mcp.Tool) {
+	if strings.ContainsAny(tool.Name, "*,") || printable.Short(tool.Name) != tool.Name {
+		d.skipped.add("#   %s", printable.Line(printable.Quote(tool.Name)))
+		return
+	}
+	a := risk.Assess(tool)
+	name, why := scalar(tool.Name), strings.Join(a.Evidence, "; ")
+	if a.Category == risk.Destructive {
+		d.hide.add("  - %s # %s", name, why)
+		d.addTest(tool.Name, "", "deny")
+		return
+	}
+	d.tools.add("  # %s: %s", a.Category, why)
+	if about := summary(tool.Description); about != "" {
+		d.tools.add("  # The server says: %s", about)
+	}
+	limit := func(most int) {
+		d.tools.add("  %s:\n    limits:", name)
+		d.tools.add("      - {counter: %s, window: minute, max: %d, scope: grant}", scalar(tool.Name+"_rate"), most)
+	}
+	switch a.Category {
+	case risk.Read:
+		d.tools.add("  %s: {}", name)
+		d.addTest(tool.Name, "", "allow")
+	case risk.Write:
+		limit(30)
+		d.addTest(tool.Name, "", "allow")
+	case risk.Execute:
+		limit(10)
+		d.addArgumentRules(tool)
+	case risk.Financial:
+		d.tools.add("  %s:\n    action: require_approval", name)
+		d.addTest(tool.Name, "", "approval")
+	}
+	d.tools.add("")
+}
+
+func (d *draft) addTest(tool, args, expect string) {
+	if args != "" {
+		args = "args: {" + args + "}, "
+	}
+	d.tests.add("  - {tool: %s, %sexpect: %s}", scalar(tool), args, expect)
+}
+
+// summary is the first sentence of a description, on one line.
+func summary(description string) string {
+	sentence, _, _ := strings.Cut(strings.Join(strings.Fields(description), " "), ". ")
+	return printable.Line(printable.Short(sentence))
+}
+
+// unlike returns word, lengthened until it is not among the others.
+func unlike(word string, others []string) string {
+	for slices.Contains(others, word) {
+		word += "_"
+	}
+	return word
+}
+
+var (
+	bare     = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
+	keywords = regexp.MustCompile(`(?i)^(null|true|false|yes|no|on|off|y|n)$`)
+)
+
+// scalar writes s as YAML text. Go's escapes are all YAML's too.
+func scalar(s string) string {
+	if bare.MatchString(s) && !keywords.MatchString(s) {
+		return s
+	}
+	return strconv.QuoteToASCII(s)
+}

@@ -1,0 +1,105 @@
+package starter
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/catalog"
+	"github.com/toolgate/toolgate/internal/printable"
+)
+
+// load returns the policy for the tools. That it loads shows that its tests hold.
+func load(t *testing.T, tools []*mcp.Tool) (*toolgate.Policy, string) {
+	t.Helper()
+	text := Policy(tools)
+	policy, err := toolgate.Parse(text)
+	if err != nil {
+		t.Fatalf("%v\n%s", err, text)
+	}
+	return policy, string(text)
+}
+
+func TestEachCategoryGetsItsRule(t *testing.T) {
+	tools, _, err := catalog.Parse([]byte(`[
+		{"name": "get_parcel"}, {"name": "create_parcel"}, {"name": "erase_parcel"}, {"name": "pay"}, {"name": "exec_code"},
+		{"name": "get_twice"}, {"name": "get_twice", "annotations": {"destructiveHint": true}},
+		{"name": "*"}, {"name": "erase_*"},
+		{"name": "bash", "inputSchema": {"required": ["command", "shell"], "properties": {
+			"command": {"type": "string", "maxLength": 100},
+			"shell": {"enum": ["sh", "other"]},
+			"net.mode": {"enum": ["off"]},
+			"timeout": {"type": "integer", "maximum": "60"},
+			"seed": {"type": "integer", "maximum": 9007199254740991}}}}]`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, _ := load(t, tools)
+	want, err := toolgate.Parse([]byte(`
+version: "1"
+default: deny
+hide: [erase_parcel, get_twice]
+tools:
+  get_parcel: {}
+  create_parcel: {limits: [{counter: create_parcel_rate, window: minute, max: 30, scope: grant}]}
+  pay: {action: require_approval}
+  exec_code: {limits: [{counter: exec_code_rate, window: minute, max: 10, scope: grant}]}
+  bash:
+    limits: [{counter: bash_rate, window: minute, max: 10, scope: grant}]
+    require:
+      - conditions: [{path: args.command, op: max_length, value: 100}]
+      - conditions: [{path: args.shell, op: in, value: [sh, other]}]
+    deny_if:
+      - conditions: [{path: args.net\.mode, op: exists, value: true}, {path: args.net\.mode, op: not_in, value: ["off"]}]
+      - conditions: [{path: args.timeout, op: gt, value: 60}]
+`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(got.Tests) != 11 {
+		t.Errorf("got %d tests, want one for each of 7 tools, 3 bounds and an unlisted tool", len(got.Tests))
+	}
+	got.Tests = nil
+	gotJSON, _ := json.MarshalIndent(got, "", " ")
+	wantJSON, _ := json.MarshalIndent(want, "", " ")
+	if diff := cmp.Diff(string(wantJSON), string(gotJSON)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func FuzzServerTextStaysText(f *testing.F) {
+	for _, text := range []string{
+		"x: {}\ndefault: allow\n#", "a\u2028default: allow", "a\u0085b\rc", "\x1b[2J\u202e\x00", `"'\`, "<<", "null", "1e3", "~", "&a !b", "#",
+		" a ", "a.b", "%s", "*", "😀\ufeff\uffff", "unlisted_tool", "$schema", strings.Repeat("é", 64), strings.Repeat("x", 2000),
+	} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if text = strings.ToValidUTF8(text, ""); text == "" { // as after decoding JSON
+			return
+		}
+		policy, written := load(t, []*mcp.Tool{
+			{Name: text, Description: text},
+			{Name: "exec " + text, InputSchema: map[string]any{"properties": map[string]any{text: map[string]any{"enum": []any{text}}}}},
+		})
+		if written = strings.ReplaceAll(written, "⟨", ""); printable.Text(written) != written {
+			t.Errorf("the policy holds characters that cannot be seen:\n%q", written)
+		}
+		gate, err := toolgate.New(policy, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if gate.Check(t.Context(), toolgate.Call{Tool: "not " + text, Caller: toolgate.Caller{Grant: "g"}}).Denial == nil {
+			t.Errorf("an unlisted tool is allowed:\n%s", written)
+		}
+		for name := range policy.Tools {
+			if name != text && name != "exec "+text {
+				t.Errorf("the policy lists %q:\n%s", name, written)
+			}
+		}
+	})
+}
