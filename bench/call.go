@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+func callRows() []row {
+	return []row{{"call/200B", "A whole tools/call over the SDK's in-memory transport, to a typed handler that does nothing; the rules and the limit above", wholeCall}}
+}
+
+func wholeCall() result {
+	args, gate := arguments(source(200)), ruleGate(policyOf(1, limit{plenty, time.Minute}))
+	gated, bare, control := connect(1, gate.Middleware), connect(1), connect(1)
+	defer gated.Close()
+	defer bare.Close()
+	defer control.Close()
+
+	// The gate alone is given a request that a real server received.
+	var request mcp.Request
+	tapped := connect(1, func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			if method == "tools/call" {
+				request = req
+			}
+			return next(ctx, method, req)
+		}
+	})
+	defer tapped.Close()
+	check(client("", tapped).call("", args))
+	empty := &mcp.CallToolResult{}
+	handler := gate.Middleware(func(context.Context, string, mcp.Request) (mcp.Result, error) { return empty, nil })
+	alone := contender{"the middleware alone", func(string, []byte) error {
+		res, err := handler(ctx, "tools/call", request)
+		return admitted(res == empty, err)
+	}}
+
+	lanes := race(load{args: args, calls: 16, rounds: 20 * *rounds},
+		client("gated", gated), client("bare", bare), client("a second bare server", control), alone)
+	percent := func(n *lane, less float64) string {
+		r := n.ns.over(lanes[1].ns)
+		return fmt.Sprintf("%.1f%% [%.1f to %.1f]", 100*r.median()-less, 100*r.quartile(1)-less, 100*r.quartile(3)-less)
+	}
+	return result{each(lanes, (*lane).cost),
+		fmt.Sprintf("the gate adds %s<br>noise: the second bare server adds %s<br>the middleware alone is %s of a bare call",
+			percent(lanes[0], 100), percent(lanes[2], 100), percent(lanes[3], 0)),
+		"adds at most 3%", lanes[0].ns.over(lanes[1].ns).median() <= 1.03}
+}
+
+// connect returns a client's session with a new server, which has toolName and tools-1 others.
+func connect(tools int, middleware ...mcp.Middleware) *mcp.ClientSession {
+	self := &mcp.Implementation{Name: "bench", Version: "1"}
+	server := mcp.NewServer(self, &mcp.ServerOptions{SchemaCache: mcp.NewSchemaCache()})
+	handler := func(context.Context, *mcp.CallToolRequest, execInput) (*mcp.CallToolResult, any, error) {
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "ok"}}}, nil, nil
+	}
+	mcp.AddTool(server, &mcp.Tool{Name: toolName}, handler)
+	for i := 1; i < tools; i++ {
+		mcp.AddTool(server, &mcp.Tool{Name: otherTool(i)}, handler)
+	}
+	server.AddReceivingMiddleware(middleware...)
+	near, far := mcp.NewInMemoryTransports()
+	must(server.Connect(ctx, far, nil))
+	return must(mcp.NewClient(self, nil).Connect(ctx, near, nil))
+}
+
+func client(name string, session *mcp.ClientSession) contender {
+	return contender{name, func(_ string, args []byte) error {
+		res, err := session.CallTool(ctx, &mcp.CallToolParams{Name: toolName, Arguments: json.RawMessage(args)})
+		return admitted(err == nil && !res.IsError, err)
+	}}
+}
