@@ -1,0 +1,60 @@
+package rule
+
+import (
+	"math/rand/v2"
+	"strings"
+	"testing"
+)
+
+func checkMatcher(t *testing.T, pattern, text string) {
+	m, err := newMatcher(pattern)
+	if err != nil {
+		return
+	}
+	if got, want := m.match(text), m.re.MatchString(text); got != want {
+		t.Fatalf("%q on %q: got %v, want %v, with the literals %v", pattern, text, got, want, m.needs)
+	}
+}
+
+func FuzzMatcher(f *testing.F) {
+	f.Add(`(?i)task|ſ`, "TAS\u212a")
+	f.Add(`\x{FFFD}a|[\x{D800}b]`, "\xffa")
+	f.Add(`os\.(system|popen)|eval\(`, "os.popen")
+	f.Fuzz(checkMatcher)
+}
+
+func TestMatcherAgreesWithRegexp(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 4))
+	join := func(pieces []string, most int) (s string) {
+		for range r.IntN(most) {
+			s += pieces[r.IntN(len(pieces))]
+		}
+		return s
+	}
+	letters := []string{"a", "k", "K", "s", "S", "ab", "é", "É", "\u212a", "\u017f", "\ufffd", " ", "\n"}
+	syntax := append([]string{"|", "|", "(?i)", "(a|k)", "(?i:sk)", "(ab|)", "*", "+", "?", "{0,2}", "{2}", "[aé]", "[^a]", ".", `\b`, `\s`, "^", "$"}, letters...)
+	for range 20_000 {
+		checkMatcher(t, join(syntax, 7), join(append(letters, "\xff"), 8))
+	}
+}
+
+func TestMatcherFindsLiterals(t *testing.T) {
+	for pattern, want := range map[string]string{
+		`os\.system|subprocess|\bimport\s+socket`: "os.system subprocess import",
+		`(?i)drop\s+table`:                        "TABLE \u212a \u017f",
+		"[;&]|rm":                                 "& ; rm",
+		`rm|x*`:                                   "",
+	} {
+		m, err := newMatcher(pattern)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var texts []string
+		for _, l := range m.needs {
+			texts = append(texts, l.text)
+		}
+		if got := strings.Join(texts, " "); got != want {
+			t.Errorf("%s: got %q, want %q", pattern, got, want)
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package toolgate_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgate/toolgate"
+)
+
+func TestLongContentKeepsBothEnds(t *testing.T) {
+	text := func(s string) mcp.Content { return &mcp.TextContent{Text: s} }
+	image := &mcp.ImageContent{MIMEType: "image/png", Data: make([]byte, 30)}
+	for want, content := range map[string][]mcp.Content{
+		`["0123456789"]`:                                   {text("0123456789")},
+		`["日\n[... 9 bytes cut ...]\n端"]`:                  {text("日本語終端")},
+		`["ab","cde\n[... 6 bytes cut ...]\n","lm","nop"]`: {text("ab"), text("cdefg"), text("hi"), text("jklm"), text("nop")},
+		`["ab","\n[... 89 bytes cut ...]\n","yz"]`:         {text("ab"), image, text("yz")},
+	} {
+		shared := &mcp.CallToolResult{Content: content}
+		before, _ := json.Marshal(content)
+		g := newGate(t, `{all_tools: {max_output_bytes: 10}, tools: {t: {max_output_bytes: 99}}}`, toolgate.Options{})
+		s := byMiddleware.server(g, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) { return shared, nil }, "t")
+		equal(t, byMiddleware.dial(t, s).expect("t", `{}`, "ok").Get("content.#.text").Raw, want)
+		after, _ := json.Marshal(shared.Content)
+		equal(t, string(after), string(before))
+	}
+}
+
+func TestStructuredOutputKeepsItsShape(t *testing.T) {
+	type output struct {
+		Stdout string `json:"stdout"`
+		Status string `json:"status"`
+		Codes  []int  `json:"codes,omitempty"`
+	}
+	type input struct {
+		Codes int  `json:"codes,omitempty"`
+		Fail  bool `json:"fail,omitempty"`
+	}
+	long := "start" + strings.Repeat("語", 1000) + "end"
+	eachInstallation(t, func(t *testing.T, in installation) {
+		g := newGate(t, `{default: allow, all_tools: {max_output_bytes: 200}}`, toolgate.Options{})
+		h := func(_ context.Context, _ *mcp.CallToolRequest, in input) (*mcp.CallToolResult, output, error) {
+			if in.Fail {
+				return nil, output{}, errors.New(long)
+			}
+			return nil, output{long, "exited with a status of 1", make([]int, in.Codes)}, nil
+		}
+		if in.wrapper {
+			h = toolgate.WrapTyped(g, h)
+		}
+		s := in.server(g, echoArgs)
+		mcp.AddTool(s, &mcp.Tool{Name: "t"}, h)
+		mcp.AddTool(s, &mcp.Tool{Name: "strict", OutputSchema: json.RawMessage(`{"type":"object","properties":{"stdout":{"pattern":"^\\S+$"}}}`)}, h)
+		w := in.dial(t, s)
+
+		r := w.expect("t", `{}`, "ok")
+		structured := r.Get("structuredContent")
+		contains(t, structured.Get("stdout").Str, "start語", "bytes cut", "語end")
+		equal(t, structured.Get("status").Str, "exited with a status of 1")
+		equal(t, r.text(), structured.Raw)
+		if size := len(structured.Raw); size > 200 || size < 190 {
+			t.Errorf("%d bytes, want just under 200", size)
+		}
+
+		contains(t, w.expect("t", `{"codes":200}`, "error").text(), "max_output_bytes")
+		contains(t, w.expect("t", `{"fail":true}`, "error").text(), "start", "bytes cut", "end")
+		if in.middleware {
+			contains(t, w.expect("strict", `{}`, "error").text(), "max_output_bytes")
+		}
+	})
+}

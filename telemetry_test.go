@@ -1,0 +1,260 @@
+package toolgate_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	semconv "go.opentelemetry.io/otel/semconv/v1.39.0"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/counter"
+)
+
+// A collector is the OpenTelemetry SDK, keeping everything in memory.
+type collector struct {
+	spans   *tracetest.InMemoryExporter
+	metrics *sdkmetric.ManualReader
+	opts    toolgate.Options
+}
+
+func newCollector() *collector {
+	c := &collector{spans: tracetest.NewInMemoryExporter(), metrics: sdkmetric.NewManualReader()}
+	c.opts.TracerProvider = sdktrace.NewTracerProvider(sdktrace.WithSyncer(c.spans))
+	c.opts.MeterProvider = sdkmetric.NewMeterProvider(sdkmetric.WithReader(c.metrics))
+	return c
+}
+
+// series returns each sum, and each histogram's sum, by name and labels.
+func (c *collector) series(t *testing.T) map[string]float64 {
+	var data metricdata.ResourceMetrics
+	must(t, c.metrics.Collect(t.Context(), &data))
+	all := map[string]float64{}
+	for _, scope := range data.ScopeMetrics {
+		for _, m := range scope.Metrics {
+			name := func(labels attribute.Set) string { return m.Name + " " + labels.Encoded(attribute.DefaultEncoder()) }
+			switch data := m.Data.(type) {
+			case metricdata.Sum[int64]:
+				for _, p := range data.DataPoints {
+					all[name(p.Attributes)] = float64(p.Value)
+				}
+			case metricdata.Histogram[float64]:
+				for _, p := range data.DataPoints {
+					all[name(p.Attributes)] = p.Sum
+				}
+			}
+		}
+	}
+	return all
+}
+
+func asMap(attrs ...attribute.KeyValue) map[attribute.Key]string {
+	m := map[attribute.Key]string{}
+	for _, a := range attrs {
+		m[a.Key] = a.Value.AsString()
+	}
+	return m
+}
+
+func TestSpans(t *testing.T) {
+	c := newCollector()
+	g := newGate(t, `{tools: {t: {rate_limit: 2/hour}}}`, c.opts)
+	tracer := c.opts.TracerProvider.Tracer("test")
+	s := byMiddleware.server(g, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		_, span := tracer.Start(ctx, "work")
+		defer span.End()
+		return &mcp.CallToolResult{IsError: true}, nil
+	}, "t")
+	_, transport := tracer.Start(t.Context(), "transport")
+	s.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			return next(trace.ContextWithSpan(ctx, transport), method, req)
+		}
+	})
+	w := byMiddleware.dial(t, s)
+	const traceID, spanID = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
+	w.meta = `,"traceparent":"00-` + traceID + `-` + spanID + `-01"`
+	w.expect("t", `{}`, "error")
+	w.meta = `,"traceparent":"nonsense"`
+	w.expect("made_up", `{}`, "not_listed")
+	must(t, g.Do(trace.ContextWithSpan(t.Context(), transport), callBy(alice, "t", ""), succeed))
+
+	spans := c.spans.GetSpans()
+	if len(spans) != 4 {
+		t.Fatalf("%d spans, want one for the handler and one for each decision", len(spans))
+	}
+	work, ran, refused, done := spans[0], spans[1], spans[2], spans[3]
+	method := semconv.McpMethodNameToolsCall
+	equal(t, []string{ran.Name, refused.Name}, []string{method.Value.AsString() + " t", method.Value.AsString()})
+	equal(t, []trace.SpanKind{ran.SpanKind, done.SpanKind}, []trace.SpanKind{trace.SpanKindServer, trace.SpanKindInternal})
+	equal(t, []codes.Code{ran.Status.Code, refused.Status.Code, done.Status.Code}, []codes.Code{codes.Error, codes.Error, codes.Unset})
+
+	equal(t, []string{ran.SpanContext.TraceID().String(), ran.Parent.SpanID().String()}, []string{traceID, spanID})
+	equal(t, work.Parent.SpanID(), ran.SpanContext.SpanID())
+	for _, ambient := range []trace.SpanContext{ran.Links[0].SpanContext, refused.Parent, done.Parent} {
+		equal(t, ambient.SpanID(), transport.SpanContext().SpanID())
+	}
+
+	common := []attribute.KeyValue{
+		method, semconv.GenAIOperationNameExecuteTool, semconv.McpProtocolVersion("2026-07-28"),
+		attribute.String("toolgate.policy.fingerprint", g.Check(t.Context(), callBy(alice, "t", "")).Fingerprint),
+	}
+	equal(t, asMap(ran.Attributes...), asMap(append(common, semconv.GenAIToolName("t"), semconv.ErrorTypeKey.String("tool_error"),
+		attribute.String("toolgate.verdict", "allow"), attribute.String("toolgate.outcome", "error"))...))
+	equal(t, asMap(refused.Attributes...), asMap(append(common, semconv.ErrorTypeKey.String("not_listed"),
+		attribute.String("toolgate.verdict", "deny"), attribute.String("toolgate.code", "not_listed"), attribute.String("toolgate.rule", "/default"))...))
+}
+
+func TestMetrics(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCollector()
+		var storeErr error
+		c.opts.Store = hooked(func([]counter.Charge) error { time.Sleep(time.Second / 2); return storeErr })
+		c.opts.Approve = func(context.Context, toolgate.ApprovalRequest) (bool, error) {
+			time.Sleep(time.Minute)
+			return true, nil
+		}
+		const doc = `{tools: {t: {action: require_approval, rate_limit: 1/hour, deny_if: [{shadow: true, conditions: []}]}}}`
+		g := newGate(t, doc, c.opts)
+
+		must(t, g.Do(t.Context(), callBy(alice, "t", ""), func(context.Context) error {
+			time.Sleep(time.Minute)
+			equal(t, c.series(t)["toolgate.calls.running gen_ai.tool.name=t"], 1)
+			return nil
+		}))
+		storeErr = errHandler
+		expect(t, g, callBy(bob, "t", ""), "store_unavailable")
+		must(t, g.SetPolicy(parse(t, doc)))
+		contains(t, fmt.Sprint(g.SetPolicy(nil)), "nil")
+		for i := range 10_000 {
+			expect(t, g, callBy(toolgate.Caller{Grant: fmt.Sprint(i)}, fmt.Sprint("made_up_", i), ""), "not_listed")
+		}
+
+		equal(t, c.series(t), map[string]float64{
+			"toolgate.decisions gen_ai.tool.name=t,toolgate.verdict=allow":                                                           1,
+			"toolgate.decisions gen_ai.tool.name=t,toolgate.code=store_unavailable,toolgate.store.failed=true,toolgate.verdict=deny": 1,
+			"toolgate.decisions gen_ai.tool.name=_OTHER,toolgate.code=not_listed,toolgate.verdict=deny":                              10_000,
+			"toolgate.shadow.verdicts gen_ai.tool.name=t,toolgate.code=denied,toolgate.verdict=deny":                                 2,
+
+			"toolgate.decision.duration gen_ai.tool.name=t":            1.5,
+			"toolgate.decision.duration gen_ai.tool.name=_OTHER":       0,
+			"toolgate.calls.running gen_ai.tool.name=t":                0,
+			"toolgate.store.duration toolgate.store.operation=reserve": 1.5,
+			"toolgate.store.errors toolgate.store.operation=reserve":   1,
+			"toolgate.policy.reloads toolgate.outcome=ok":              1,
+			"toolgate.policy.reloads toolgate.outcome=error":           1,
+		})
+	})
+}
+
+// Global providers can be set only once in a process, so this test runs in one of its own.
+func TestGlobalProvidersSetAfterTheGateIsMade(t *testing.T) {
+	if os.Getenv("TOOLGATE_TEST_GLOBALS") == "" {
+		cmd := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+		cmd.Env = append(os.Environ(), "TOOLGATE_TEST_GLOBALS=1")
+		out, _ := cmd.CombinedOutput()
+		contains(t, string(out), "--- PASS: "+t.Name())
+		return
+	}
+	g, c := newGate(t, `default: allow`, toolgate.Options{}), newCollector()
+	expect(t, g, callBy(alice, "t", ""), "ok")
+	otel.SetTracerProvider(c.opts.TracerProvider)
+	otel.SetMeterProvider(c.opts.MeterProvider)
+	expect(t, g, callBy(alice, "t", ""), "ok")
+	equal(t, len(c.spans.GetSpans()), 1)
+	equal(t, c.series(t)["toolgate.decisions gen_ai.tool.name=_OTHER,toolgate.verdict=allow"], 1)
+}
+
+func TestArgumentsAndTokensStayOut(t *testing.T) {
+	const marker = "m4rk3r"
+	var log logBook
+	c := newCollector()
+	c.opts.Logger, c.opts.OnDecision = log.logger(), toolgate.AuditLog(log.logger())
+	c.opts.Approve = func(_ context.Context, r toolgate.ApprovalRequest) (bool, error) { panic(r.Question) }
+	g := newGate(t, `
+tools:
+  t:
+    require: [{conditions: [{path: args.c, op: runs_only, value: [ls]}]}]
+    deny_if: [{shadow: true, conditions: [{path: args.c, op: regex, value: .}]}]
+    limits: [{max: 1, window: day, per: args.c}]
+  ask: {action: require_approval}
+`, c.opts)
+	w := byMiddleware.dial(t, byMiddleware.server(g, func(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return nil, fmt.Errorf("failed on %s", req.Params.Arguments)
+	}, "t", "ask"))
+	for _, args := range []string{`{"c":"M"}`, `{"c":"$M"}`, `{"M":1,"M":2}`, `{"c":"ls M"}`, `{"c":"ls M"}`} {
+		w.call("t", strings.ReplaceAll(args, "M", marker))
+	}
+	w.expect("ask", `{"c":"`+marker+`"}`, "approval_unavailable")
+	for _, verified := range []bool{true, false} {
+		session, _ := serveHTTP(t, "stateful", verified, c.opts)("Bearer /" + marker)
+		ask(t, session)
+	}
+
+	equal(t, []int{strings.Count(log.String(), "toolgate.decision"), len(c.spans.GetSpans())}, []int{8, 8})
+	lacks(t, fmt.Sprint(log.String(), c.series(t)), marker)
+	for _, span := range c.spans.GetSpans() {
+		lacks(t, fmt.Sprint(span.Name, span.Status, span.Events, asMap(span.Attributes...)), marker)
+	}
+}
+
+// The audit log is stored data: version 1 keeps these fields.
+func TestAuditLogVersion1(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log logBook
+		g := newGate(t, `{tools: {t: {action: require_approval, rate_limit: 1/minute, deny_if: [{shadow: true, conditions: []}]}}}`, toolgate.Options{
+			OnDecision: toolgate.AuditLog(log.logger()),
+			RecordArgs: true,
+			Approve:    func(context.Context, toolgate.ApprovalRequest) (bool, error) { return true, nil },
+		})
+		ctx := trace.ContextWithSpanContext(t.Context(), trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}}))
+		caller := toolgate.Caller{Grant: "alice", Tenant: "acme", Session: "s1", Scopes: []string{"run"}}
+		must(t, g.Do(ctx, callBy(caller, "t", `{"n":1}`), taking(1500*time.Microsecond)))
+		expect(t, g, callBy(caller, "t", ""), "rate_limited")
+		expect(t, g, callBy(toolgate.Caller{Grant: "bob", Policy: "gold"}, "x\n"+strings.Repeat("y", 200), ""), "not_listed")
+
+		fingerprint := g.Check(ctx, callBy(caller, "t", "")).Fingerprint
+		var got []any
+		for line := range strings.Lines(strings.ReplaceAll(log.String(), fingerprint, "0123456789abcdef")) {
+			record := gjson.Parse(line).Value().(map[string]any)
+			delete(record, "time")
+			got = append(got, record)
+		}
+		equal(t, any(got), gjson.Parse(readFile(t, "testdata/audit-v1.json")).Value())
+	})
+}
+
+func TestAHookThatPanicsChangesNothing(t *testing.T) {
+	var log logBook
+	var outcomes []toolgate.Outcome
+	g := newGate(t, `{tools: {t: {concurrency: [{max: 1}], rate_limit: 3/hour}}}`, toolgate.Options{
+		Logger: log.logger(),
+		OnDecision: func(_ context.Context, d toolgate.Decision) {
+			if outcomes = append(outcomes, d.Outcome); d.Denial != nil {
+				*d.Denial = toolgate.Denial{}
+			}
+			panic("hook")
+		},
+	})
+	equal(t, panics(func() {
+		_ = g.Do(t.Context(), callBy(alice, "t", ""), func(context.Context) error { panic("handler") })
+	}), any("handler"))
+	expect(t, g, callBy(alice, "t", ""), "ok ok rate_limited")
+	equal(t, outcomes, []toolgate.Outcome{"panic", "ok", "ok", ""})
+	equal(t, strings.Count(log.String(), "OnDecision panicked"), 1)
+}

@@ -1,0 +1,165 @@
+package toolgate_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/toolgate/toolgate"
+)
+
+const watchedPolicy = `tools:
+  ping: {}
+  t:
+    description: Runs code
+    rate_limit: 3/day
+    deny_if:
+      - conditions: [{path: args.n, op: gt, value: 5}]
+`
+
+// A watcher is a gate that watches a file, in a bubble.
+type watcher struct {
+	*toolgate.Gate
+	t       *testing.T
+	path    string
+	reports chan error
+	log     logBook
+}
+
+func write(t *testing.T, path, text string) {
+	t.Helper()
+	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must(t, os.WriteFile(path, []byte(text), 0o600))
+}
+
+func watch(t *testing.T, path, name string) *watcher {
+	w := &watcher{t: t, path: path, reports: make(chan error, 10)}
+	w.Gate = newGate(t, readFile(t, path), toolgate.Options{Logger: w.log.logger()})
+	go func() {
+		if err := w.Watch(t.Context(), path, &toolgate.WatchOptions{Policy: name, OnReload: func(err error) { w.reports <- err }}); err != nil {
+			t.Error(err)
+		}
+	}()
+	time.Sleep(100 * time.Millisecond)
+	return w
+}
+
+// report waits a second, and returns what was reported in it.
+func (w *watcher) report() (text string) {
+	time.Sleep(time.Second)
+	for len(w.reports) > 0 {
+		text += fmt.Sprint(<-w.reports)
+	}
+	return text
+}
+
+func (w *watcher) saveInPlace(text string) string {
+	write(w.t, w.path, text)
+	return w.report()
+}
+
+func (w *watcher) saveByRename(text string) string {
+	write(w.t, w.path+".tmp", text)
+	must(w.t, os.Rename(w.path+".tmp", w.path))
+	return w.report()
+}
+
+const reloaded = "<nil>"
+
+func watchTest(t *testing.T, test func(*testing.T, *watcher)) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "policy.yaml")
+		write(t, path, watchedPolicy)
+		w := watch(t, path, "")
+		equal(t, w.report(), "")
+		test(t, w)
+	})
+}
+
+func TestWatchReloadsAndKeepsCounts(t *testing.T) {
+	watchTest(t, func(t *testing.T, w *watcher) {
+		expect(t, w.Gate, callBy(alice, "t", ""), "ok ok ok rate_limited")
+		equal(t, w.saveInPlace(strings.Replace(watchedPolicy, "3/day", "4/day", 1)), reloaded)
+		expect(t, w.Gate, callBy(alice, "t", ""), "ok rate_limited")
+		equal(t, w.saveByRename("tools:\n  ping: {}\n"), reloaded)
+		expect(t, w.Gate, callBy(alice, "t", ""), "not_listed")
+		equal(t, w.saveInPlace(`{"default": "allow"}`), reloaded)
+		expect(t, w.Gate, callBy(alice, "t", ""), "ok")
+	})
+}
+
+func TestWatchKeepsTheLastGoodPolicy(t *testing.T) {
+	watchTest(t, func(t *testing.T, w *watcher) {
+		before := w.Check(t.Context(), callBy(alice, "t", "")).Fingerprint
+		contains(t, w.saveInPlace("defualt: allow\n"), "defualt")
+		equal(t, w.report(), "") // once is enough
+		contains(t, w.saveInPlace(watchedPolicy+"tests: [{tool: t, expect: deny}]\n"), "expects deny")
+
+		for _, text := range []string{watchedPolicy, strings.Replace(watchedPolicy, "ping", "pong", 1)} {
+			for n := range len(text) - 1 {
+				// Whole lines that end with a new one cannot be told from an edit.
+				if cut := text[:n]; !strings.HasSuffix(cut, "pong: {}\n") {
+					if report := w.saveInPlace(cut); report == "" || report == reloaded {
+						t.Errorf("%q: reported %q", cut, report)
+					}
+				}
+			}
+		}
+		must(t, os.Remove(w.path))
+		contains(t, w.report(), "reading the policy")
+		equal(t, w.Check(t.Context(), callBy(alice, "t", "")).Fingerprint, before)
+		contains(t, w.log.String(), "the last good policy stays")
+		equal(t, w.saveInPlace(watchedPolicy), reloaded)
+	})
+}
+
+func TestWatchWaitsForAWriterToFinish(t *testing.T) {
+	watchTest(t, func(t *testing.T, w *watcher) {
+		text := ""
+		for line := range strings.Lines("default: allow\n" + watchedPolicy) {
+			text += line
+			write(t, w.path, text)
+			time.Sleep(200 * time.Millisecond)
+		}
+		equal(t, w.report(), reloaded)
+	})
+}
+
+func TestWatchHoldsAFileToItsEndMarker(t *testing.T) {
+	watchTest(t, func(t *testing.T, w *watcher) {
+		equal(t, w.saveInPlace("tools:\n  ping: {}\n...\n"), reloaded)
+		contains(t, w.saveByRename("default: allow\n"), "half-written")
+		equal(t, w.saveInPlace("default: allow\n..."), reloaded)
+	})
+}
+
+func TestWatchFollowsAConfigMap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		publish := func(version, text string) {
+			write(t, filepath.Join(dir, version, "policy.yaml"), text)
+			must(t, os.Symlink(version, filepath.Join(dir, "..data_tmp")))
+			must(t, os.Rename(filepath.Join(dir, "..data_tmp"), filepath.Join(dir, "..data")))
+		}
+		publish("..v1", watchedPolicy)
+		must(t, os.Symlink(filepath.Join("..data", "policy.yaml"), filepath.Join(dir, "policy.yaml")))
+		w := watch(t, filepath.Join(dir, "policy.yaml"), "pro")
+		equal(t, w.report(), reloaded)
+
+		publish("..v2", "tools:\n  ping: {}\n")
+		must(t, os.RemoveAll(filepath.Join(dir, "..v1")))
+		equal(t, w.report(), reloaded)
+		expect(t, w.Gate, callBy(toolgate.Caller{Grant: "alice", Policy: "pro"}, "t", ""), "not_listed")
+		expect(t, w.Gate, callBy(alice, "t", ""), "ok")
+	})
+}
+
+func TestWatchRefusesAMissingFile(t *testing.T) {
+	err := newGate(t, `{}`, toolgate.Options{}).Watch(context.Background(), filepath.Join(t.TempDir(), "typo.yaml"), nil)
+	contains(t, fmt.Sprint(err), "typo.yaml")
+}
