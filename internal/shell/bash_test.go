@@ -17,7 +17,7 @@ import (
 
 var (
 	seed    = flag.Uint64("shell.seed", 1, "seed of the scripts that are compared with bash")
-	scripts = flag.Int("shell.scripts", 800, "how many scripts are compared with bash")
+	scripts = flag.Int("shell.scripts", 3000, "how many scripts are generated for each comparison with bash")
 )
 
 // The generator's grammar. A capital letter between « and » is replaced: S by
@@ -36,7 +36,7 @@ var grammar = map[byte][]string{
 	'W': {
 		"a", "a", "-r", "-f", "safe", "risky", "x", "1", "*", "~", "{a,b}", "$x", `"$x"`, `"$_"`, "'a; bad'", `"a | bad"`, "«Q»", `"«W»"`, "a«N»",
 		"$(«S»\n)", "\"$(«S»\n)\"", "`«S»`", "<(«S»\n)", "${x:-«W»}", `"${y:-«W»}"`, "${x#«W»}", `"${x/a/«W»}"`, "$((1+2))", "$((x))", "${x@P}", "${!x}",
-		"'$(bad)'", "'a[$(bad)]'", `\$\(bad\)`, `$'\x62ad'`, "b?d", "{bad,a}", "-v", "@(«W»)", "\"$(cat <<'E'\na «N»\nE\n)\"",
+		"`bad`", `"${y:-'$(bad)'}"`, "${y:-<(bad)}", "'$(bad)'", "'a[$(bad)]'", `\$\(bad\)`, `$'\x62ad'`, "b?d", "{bad,a}", "-v", "@(«W»)", "\"$(cat <<'E'\na «N»\nE\n)\"",
 	},
 	'N': {
 		" ", " ", "\n", "\r", "\t", "\\\n", "\\\n", "\\", "\\\\", "#", " #", "'", "''", `"`, `""`, "`", "\\`", "$", "$'", `\'`, "$(", "${x", "(", ")", "{", "}", "[", "]",
@@ -72,7 +72,9 @@ func (g generator) expand(symbol byte, depth int) string {
 	}
 	choices := grammar[symbol]
 	if symbol == 'C' && g.wrappers && depth > 0 && g.IntN(3) == 0 {
-		choices = wrapped
+		if choices = wrapped; g.IntN(4) == 0 {
+			return strings.NewReplacer("«C»", "bad", "«W»", "a", "«Q»", "bad").Replace(wrapped[g.IntN(len(wrapped))])
+		}
 	} else if symbol != 'N' && depth <= 0 {
 		choices = choices[:6]
 	}
@@ -135,27 +137,31 @@ func stubs(t *testing.T, programs ...string) func(script string) [][]string {
 	}
 }
 
-// compare runs each generated script that l admits, and fails if it runs a forbidden command.
+// compare fails if a generated script that l admits runs a forbidden command.
+// It runs all those that mention one, and a sample of the rest.
 func compare(t *testing.T, l *List, run func(string) [][]string, forbidden func(argv []string) bool) {
 	if !slices.ContainsFunc(run("ok $(bad) &"), forbidden) {
 		t.Fatal("the stubs do not report a forbidden command")
 	}
 	g := generator{rand.New(rand.NewPCG(*seed, 0)), !l.allow}
-	passed, busy := 0, 0
-	for range *scripts {
+	passed, tried, busy := 0, 0, 0
+	for i := range *scripts {
 		script := g.script()
 		if got, _ := l.outcome(l.Script(script)); got != admitted {
+			continue
+		}
+		if passed++; i%16 != 0 && !strings.Contains(script, "bad") && !strings.Contains(script, "risky") {
 			continue
 		}
 		ran := run(script)
 		if i := slices.IndexFunc(ran, forbidden); i >= 0 {
 			t.Errorf("%q was admitted, and ran %q", script, ran[i])
 		}
-		passed, busy = passed+1, busy+min(len(ran), 1)
+		tried, busy = tried+1, busy+min(len(ran), 1)
 	}
-	t.Logf("%d scripts, %d admitted, %d of those ran a stub", *scripts, passed, busy)
-	if busy < *scripts/4 {
-		t.Error("fewer than a quarter of the scripts were admitted and ran a stub")
+	t.Logf("%d scripts, %d admitted, %d run, %d reached a stub", *scripts, passed, tried, busy)
+	if passed < *scripts/4 || busy < tried/2 {
+		t.Error("fewer than a quarter of the scripts were admitted, or most of those run did nothing")
 	}
 }
 
