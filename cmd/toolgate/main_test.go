@@ -74,7 +74,7 @@ func TestManual(t *testing.T) {
 
 func TestExitCodes(t *testing.T) {
 	t.Chdir("testdata")
-	broken := writeFile(t, "default: deny\ndefualt: deny\n")
+	broken := writeFile(t, "default: deny\ndeflaut: deny\n")
 	failing := writeFile(t, "tests: [{tool: a, expect: allow}]")
 	for _, test := range []struct {
 		args []string
@@ -86,11 +86,11 @@ func TestExitCodes(t *testing.T) {
 		{[]string{"check", "--strict", "loose.yaml"}, 1, "1 warning"},
 		{[]string{"check", "loose.yaml", "tools.json"}, 1, "1 error"},
 		{[]string{"check", "loose.yaml", writeFile(t, "[]")}, 1, "has no tool"},
-		{[]string{"check", broken}, 1, "    2 | defualt: deny\n      | ^\n"},
+		{[]string{"check", broken}, 1, "    2 | deflaut: deny\n      | ^\n"},
 		{[]string{"check", failing}, 1, "expects allow"},
 		{[]string{"check", writeFile(t, "")}, 1, "1 error"},
-		{[]string{"scan", "--policy", broken, "tools.json"}, 1, "2 | defualt"},
-		{[]string{"explain", broken, "a", "{}"}, 1, "2 | defualt"},
+		{[]string{"scan", "--policy", broken, "tools.json"}, 1, "2 | deflaut"},
+		{[]string{"explain", broken, "a", "{}"}, 1, "2 | deflaut"},
 		{[]string{"explain", "policy.yaml", "exec_code", "{}"}, 0, "deny (denied)"},
 		{[]string{"explain", "policy.yaml", "exec_code", "{}", "tools.json"}, 0, "allow\n"},
 

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
@@ -119,6 +121,18 @@ func TestArgumentsAndResultsPassUntouched(t *testing.T) {
 		w.must(err)
 		if string(echoed) != args || !result.IsError || !cmp.Equal(result.Content, []mcp.Content{&mcp.ImageContent{Data: []byte{1}}}) {
 			w.Errorf("sent %s, got %s in %+v", args, echoed, result)
+		}
+	})
+}
+
+func TestErrorsPassUntouched(t *testing.T) {
+	eachProtocol(t, func(w *world) {
+		want := &jsonrpc.Error{Code: 7, Message: "no luck", Data: json.RawMessage(`{"a":1}`)}
+		w.add("fail", func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) { return nil, want })
+		_, err := w.client.CallTool(w.Context(), &mcp.CallToolParams{Name: "fail"})
+		got, _ := errors.AsType[*jsonrpc.Error](err)
+		if diff := cmp.Diff(want, got); diff != "" {
+			w.Errorf("error (-want +got):\n%s", diff)
 		}
 	})
 }

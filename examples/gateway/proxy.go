@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
@@ -107,6 +109,9 @@ func (p *proxy) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallTo
 	}
 	var structured json.RawMessage
 	result, err := p.upstream.CallTool(context.WithValue(ctx, structuredKey{}, &structured), params)
+	if sent, ok := errors.AsType[*jsonrpc.Error](err); ok {
+		return nil, sent // without the client's wrapping, which would lose its data
+	}
 	if err != nil {
 		return nil, err
 	}
