@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/toolgate/toolgate"
+)
+
+type state string
+
+const (
+	waiting   state = "waiting"
+	approved  state = "approved"
+	declined  state = "declined"
+	timedOut  state = "timed-out"
+	cancelled state = "cancelled"
+)
+
+// keptEnded is how many calls stay listed after they end, so that the page can say how they did.
+const keptEnded = 20
+
+// A queue holds the calls that wait for the operator. The zero queue is empty.
+// The gate caps each caller's share of it, by Options.MaxPendingApprovals.
+type queue struct {
+	mu    sync.Mutex
+	calls []*call // oldest first
+}
+
+type call struct {
+	view
+	ctx    context.Context
+	answer chan bool // has room for the one answer
+}
+
+// approve is Options.Approve: it lists the call, and blocks until it ends.
+func (q *queue) approve(ctx context.Context, req toolgate.ApprovalRequest) (bool, error) {
+	v, err := describe(req)
+	if err != nil {
+		return false, err
+	}
+	v.ID, v.State = rand.Text(), waiting // random, so that no page from before a restart names another call
+	c := &call{view: v, ctx: ctx, answer: make(chan bool, 1)}
+	q.mu.Lock()
+	q.calls = append(q.calls, c)
+	q.mu.Unlock()
+
+	select {
+	case yes := <-c.answer:
+		return yes, nil
+	case <-ctx.Done():
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		q.end(c, timedOut)
+	} else {
+		q.end(c, cancelled)
+	}
+	return false, ctx.Err()
+}
+
+// decide gives a call its answer, and reports whether it was still waiting for one.
+func (q *queue) decide(id string, answer state) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, c := range q.calls {
+		if c.ID == id && c.State == waiting && c.ctx.Err() == nil {
+			c.answer <- answer == approved
+			q.end(c, answer)
+			return true
+		}
+	}
+	return false
+}
+
+// end forgets a call's arguments, and the oldest of the other ended calls. The caller holds mu.
+func (q *queue) end(c *call, how state) {
+	others := slices.DeleteFunc(slices.Clone(q.calls), func(o *call) bool { return o == c || o.State == waiting })
+	if len(others) >= keptEnded {
+		q.calls = slices.DeleteFunc(q.calls, func(o *call) bool { return o == others[0] })
+	}
+	c.State, c.Args = how, nil
+}
+
+func (q *queue) list() []view {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	views := make([]view, len(q.calls))
+	for i, c := range q.calls {
+		views[i] = c.view
+		deadline, _ := c.ctx.Deadline() // the gate always sets one
+		views[i].SecondsLeft = max(0, int(time.Until(deadline).Round(time.Second).Seconds()))
+	}
+	return views
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/toolgate/toolgate"
+)
+
+// maxArgs is the most JSON that the page shows. A larger call is refused
+// rather than cut, so that nobody approves what they could not read.
+const maxArgs = 64 << 10
+
+// A view is a call as the page gets it.
+type view struct {
+	ID          string     `json:"id"`
+	State       state      `json:"state"`
+	SecondsLeft int        `json:"secondsLeft"`
+	Grant       string     `json:"grant"`
+	Tenant      string     `json:"tenant"`
+	Tool        string     `json:"tool"`
+	Reason      string     `json:"reason"`
+	Rule        string     `json:"rule"`
+	Args        []argument `json:"args,omitempty"`
+}
+
+type argument struct {
+	Name   string   `json:"name"`
+	Lines  []string `json:"lines"`
+	IsText bool     `json:"isText"` // if not, Lines is JSON
+}
+
+func describe(req toolgate.ApprovalRequest) (view, error) {
+	if len(req.Args) > maxArgs {
+		return view{}, fmt.Errorf("the arguments are %d bytes, and the page shows at most %d", len(req.Args), maxArgs)
+	}
+	args, err := arguments(req.Args)
+	return view{
+		Grant: reveal(req.Caller.Grant), Tenant: reveal(req.Caller.Tenant),
+		Tool: reveal(req.Tool), Reason: reveal(strings.TrimSpace(req.Reason)), Rule: reveal(req.Rule), Args: args,
+	}, err
+}
+
+// arguments lists an object's members in the agent's order. What is not a
+// string stays as it was written, so that no number is rounded.
+func arguments(object json.RawMessage) ([]argument, error) {
+	dec := json.NewDecoder(bytes.NewReader(object))
+	if _, err := dec.Token(); err != nil {
+		return nil, err
+	}
+	var args []argument
+	for dec.More() {
+		key, err := dec.Token()
+		if err != nil {
+			return nil, err
+		}
+		var raw json.RawMessage
+		if err := dec.Decode(&raw); err != nil {
+			return nil, err
+		}
+		arg, text := argument{Name: reveal(fmt.Sprint(key)), IsText: raw[0] == '"'}, string(raw)
+		if arg.IsText {
+			if err := json.Unmarshal(raw, &text); err != nil {
+				return nil, err
+			}
+		}
+		for line := range strings.SplitSeq(text, "\n") {
+			arg.Lines = append(arg.Lines, reveal(line))
+		}
+		args = append(args, arg)
+	}
+	return args, nil
+}
+
+// reveal writes each character that could hide or reorder text as ⟨U+202E⟩.
+// It does the same to ⟨, so that an agent cannot forge such a mark, and to the
+// blank Braille pattern, which passes for a space.
+func reveal(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if r != '\t' && !unicode.IsPrint(r) || r == '⟨' || r == '\u2800' ||
+			unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
+			fmt.Fprintf(&b, "⟨%U⟩", r)
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
