@@ -28,6 +28,7 @@ var (
 	rounds     = flag.Int("rounds", 41, "how many turns each contender takes; a whole tools/call takes 20 times as many")
 	cpuProfile = flag.String("cpuprofile", "", "after measuring one row, run toolgate's side alone and write its profile to this `file`")
 	list       = flag.Bool("list", false, "print the names of the rows, and measure nothing")
+	child      = flag.String("child", "", "make the one refusal with this `name`; the refuse rows do so under a memory cap")
 
 	ctx = context.Background()
 )
@@ -52,11 +53,15 @@ The Redis peers take one round trip for each limit. Both sides of SQLite use WAL
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
+	if *child != "" {
+		refuseInChild(*child)
+		return
+	}
 	chosen, err := regexp.Compile(*pattern)
 	if err != nil {
 		log.Fatalf("-run: %v", err)
 	}
-	rows := slices.Concat(memoryRows(), ruleRows(), callRows())
+	rows := slices.Concat(memoryRows(), ruleRows(), storeRows(), callRows(), windowRows(), scaleRows(), refusalRows())
 	rows = slices.DeleteFunc(rows, func(r row) bool { return !chosen.MatchString(r.name) })
 	switch {
 	case flag.NArg() > 0:

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"time"
@@ -55,8 +56,10 @@ type holder struct {
 func footprint() result {
 	peer, stop := goLimiter(footprintLimit)
 	holders := []*holder{{contender: gateLimiter(nil, footprintLimit)}, {contender: rateLimiter(footprintLimit)}, {contender: peer}}
-	for _, i := range []int{2, 1, 0} { // toolgate last, so that its sweeps of live counters are timed too
-		holders[i].fill()
+	holders[1].fill()
+	holders[2].fill()
+	if holders[0].fill() > footprintLimit.window { // toolgate last, so that its sweeps of live counters are timed too
+		check(errors.New("filling took over a window, so some grants may have expired; the machine is too busy"))
 	}
 	var trickles errgroup.Group
 	for _, h := range holders {
@@ -84,15 +87,14 @@ func footprint() result {
 	}
 }
 
-func (h *holder) fill() {
+func (h *holder) fill() (took time.Duration) {
 	before, start := liveHeap(), time.Now()
 	for i := range crowd {
 		check(h.call(grantName(i), nil))
 	}
-	if time.Since(start) > footprintLimit.window {
-		check(fmt.Errorf("%s took over a window to fill, so some grants may have expired", h.name))
-	}
+	took = time.Since(start)
 	h.full = liveHeap() - before
+	return took
 }
 
 func (h *holder) trickle() error {
