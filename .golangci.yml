@@ -16,6 +16,8 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
+    misspell:
+      ignore-rules: [defualt] # the slip that tests of the loader make on purpose
   exclusions:
     rules:
       # Nothing can be done about a failure to close what is no longer needed.

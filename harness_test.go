@@ -94,13 +94,15 @@ func codeOf(err error) string {
 	return "ok"
 }
 
-// expect makes a call once for each of the results that want lists.
-func expect(t testing.TB, g *toolgate.Gate, call toolgate.Call, want string) (last *toolgate.Denial) {
+// expect makes a call once for each of the results that want lists, and returns the last denial.
+func expect(t testing.TB, g *toolgate.Gate, call toolgate.Call, want string) (last toolgate.Denial) {
 	t.Helper()
 	var got []string
 	for range strings.Fields(want) {
 		err := g.Do(context.Background(), call, succeed)
-		last, _ = errors.AsType[*toolgate.Denial](err)
+		if d, ok := errors.AsType[*toolgate.Denial](err); ok {
+			last = *d
+		}
 		got = append(got, codeOf(err))
 	}
 	if strings.Join(got, " ") != want {

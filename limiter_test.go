@@ -126,7 +126,8 @@ func TestWhatALimitTellsTheAgent(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			g := newGate(t, `{tools: {t: {limits: [`+limits+`]}}}`, toolgate.Options{})
 			_ = g.Do(t.Context(), callBy(alice, "t", `{"n":2}`), succeed)
-			equal(t, expect(t, g, callBy(alice, "t", `{"n":2}`), "rate_limited").Error(), "Policy violation: "+want)
+			denial := expect(t, g, callBy(alice, "t", `{"n":2}`), "rate_limited")
+			equal(t, denial.Error(), "Policy violation: "+want)
 		})
 	}
 }

@@ -21,7 +21,7 @@ func (c *compiled) visible(caller *Caller, name string) bool {
 		return true
 	}
 	t := c.lookup(name)
-	return caller.Grant != "" && c.hiddenBy(t, name) == "" && !(c.hideDenied && !t.listed && !c.allows)
+	return caller.Grant != "" && c.hiddenBy(t, name) == "" && (t.listed || c.allows || !c.hideDenied)
 }
 
 func (c *compiled) lookup(name string) *tool {

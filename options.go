@@ -115,7 +115,7 @@ func (o *Options) complete() error {
 	o.MaxPendingApprovals = cmp.Or(o.MaxPendingApprovals, 8)
 	if o.SigningKey = slices.Clone(o.SigningKey); o.SigningKey == nil {
 		o.SigningKey = make([]byte, keySize)
-		rand.Read(o.SigningKey) //nolint:errcheck // it never fails
+		rand.Read(o.SigningKey) // it never fails
 	}
 	return nil
 }

@@ -75,7 +75,7 @@ func TestSpans(t *testing.T) {
 	c := newCollector()
 	g := newGate(t, `{tools: {t: {rate_limit: 2/hour}}}`, c.opts)
 	tracer := c.opts.TracerProvider.Tracer("test")
-	s := byMiddleware.server(g, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	s := byMiddleware.server(g, func(ctx context.Context, _ *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		_, span := tracer.Start(ctx, "work")
 		defer span.End()
 		return &mcp.CallToolResult{IsError: true}, nil
