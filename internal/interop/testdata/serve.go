@@ -1,0 +1,42 @@
+// This file is compiled together with a copy of the Go SDK's everything-server.
+package main
+
+import (
+	"flag"
+	"log"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgate/toolgate"
+)
+
+var auditPath = flag.String("gate", "", "add an allow-all gate that writes its audit log to this file")
+
+// serve takes the place of http.ListenAndServe.
+func serve(server *mcp.Server, address string, handler http.Handler) error {
+	if *auditPath != "" {
+		audit, err := os.Create(*auditPath)
+		if err != nil {
+			return err
+		}
+		policy, err := toolgate.Parse([]byte("default: allow"))
+		if err != nil {
+			return err
+		}
+		gate, err := toolgate.New(policy, &toolgate.Options{OnDecision: toolgate.AuditLog(slog.New(slog.NewJSONHandler(audit, nil)))})
+		if err != nil {
+			return err
+		}
+		server.AddReceivingMiddleware(gate.Middleware)
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return err
+	}
+	log.Printf("http://%s", listener.Addr())
+	return http.Serve(listener, handler)
+}
