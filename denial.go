@@ -1,9 +1,12 @@
 package toolgate
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // A Denial is the refusal of a call. Over MCP it is a tool result with isError
-// set, the text of Error, and the rest under "toolgate/denial" in _meta.
+// set, the text of Error, and its JSON under "toolgate/denial" in _meta.
 type Denial struct {
 	Code Code
 
@@ -37,6 +40,15 @@ func (d *Denial) Error() string {
 
 // Unwrap returns Err.
 func (d *Denial) Unwrap() error { return d.Err }
+
+// MarshalJSON writes what a client's program may know: code, rule and retry_after_ms.
+func (d *Denial) MarshalJSON() ([]byte, error) {
+	return json.Marshal(struct {
+		Code    Code   `json:"code"`
+		Rule    string `json:"rule,omitempty"`
+		RetryMS int64  `json:"retry_after_ms,omitempty"`
+	}{d.Code, d.Rule, d.RetryAfter.Milliseconds()})
+}
 
 // A Code says what kind of denial it is. Later releases may add codes.
 type Code string

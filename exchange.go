@@ -130,15 +130,8 @@ func (x *exchange) refusal(p *pass) (*mcp.CallToolResult, error) {
 	case x.textOnly:
 		return nil, d
 	}
-	details := map[string]any{"code": d.Code}
-	if d.Rule != "" {
-		details["rule"] = d.Rule
-	}
-	if d.RetryAfter > 0 {
-		details["retry_after_ms"] = d.RetryAfter.Milliseconds()
-	}
 	res := x.newResult()
-	res.Meta = mcp.Meta{"toolgate/denial": details}
+	res.Meta = mcp.Meta{"toolgate/denial": d}
 	res.SetError(d)
 	return res, nil
 }

@@ -42,7 +42,8 @@ type Call struct {
 // anything: another MCP framework, an HTTP handler, an agent's own loop.
 //
 // A call that needs approval waits for [Options.Approve]. If fn panics, its
-// lease is freed, its charge is kept, and the panic goes on.
+// lease is freed, its charge is kept, and the panic goes on. Do sees no result,
+// so max_output_bytes does not apply to it.
 func (g *Gate) Do(ctx context.Context, call Call, fn func(context.Context) error) error {
 	p := newPass(call)
 	defer p.free()

@@ -73,14 +73,7 @@ func guard(gate *toolgate.Gate, identify identifier) server.ToolHandlerMiddlewar
 
 // refusal returns the result that Gate.Middleware gives for a denial.
 func refusal(d *toolgate.Denial) *mcp.CallToolResult {
-	details := map[string]any{"code": d.Code}
-	if d.Rule != "" {
-		details["rule"] = d.Rule
-	}
-	if d.RetryAfter > 0 {
-		details["retry_after_ms"] = d.RetryAfter.Milliseconds()
-	}
 	res := mcp.NewToolResultError(d.Error())
-	res.Meta = mcp.NewMetaFromMap(map[string]any{"toolgate/denial": details})
+	res.Meta = mcp.NewMetaFromMap(map[string]any{"toolgate/denial": d})
 	return res
 }

@@ -30,9 +30,9 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	local := func(context.Context) toolgate.Caller { return toolgate.Caller{Grant: "local"} } // stdio has one caller
+	identify := func(context.Context) toolgate.Caller { return toolgate.Caller{Grant: "local"} } // stdio has one caller
 
-	s := server.NewMCPServer("clock", "1", withGate(gate, local))
+	s := server.NewMCPServer("clock", "1", withGate(gate, identify))
 	s.AddTool(mcp.NewTool("time_in",
 		mcp.WithDescription("Tell the time in a zone, such as Asia/Tokyo."),
 		mcp.WithString("zone", mcp.Required()),

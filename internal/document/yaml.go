@@ -38,7 +38,16 @@ func parseYAML(text string) (*Node, error) {
 
 var (
 	yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-	tabIndent = regexp.MustCompile(`(?m)^ *\t`)
+
+	// slips are common causes of syntax errors, which the parser's words do not name.
+	slips = []struct {
+		ends   *regexp.Regexp // matches up to and including the character at fault
+		advice string
+	}{
+		{regexp.MustCompile("(?m)^`"), "remove the Markdown fence"},
+		{regexp.MustCompile(`(?m)^ *\t`), "indent with spaces, not tabs"},
+		{regexp.MustCompile(`(?m)(^ *-?|:)\x{A0}`), "this is a no-break space; type a plain one"},
+	}
 )
 
 func syntaxProblem(text string, err error) *Problem {
@@ -47,14 +56,18 @@ func syntaxProblem(text string, err error) *Problem {
 		line, _ := strconv.Atoi(m[1]) // the parser leaves out line 1
 		p.Line, p.Message = max(line, 1), "not valid YAML: "+m[2]
 	}
-	switch tab := tabIndent.FindStringIndex(text); {
+	switch {
 	case strings.Contains(p.Message, "exceeded max depth"):
 		p.Message = tooDeep
 	case strings.Contains(p.Message, "control characters"):
 		p.Message += "; save the file as UTF-8"
-	case tab != nil && strings.Contains(p.Message, "cannot start any token"):
-		p.Line, p.Column = newPositions(text).at(tab[1] - 1)
-		p.Message = "not valid YAML: indent with spaces, not tabs"
+	}
+	for _, slip := range slips {
+		if found := slip.ends.FindStringIndex(text); found != nil {
+			line, column := newPositions(text).at(found[1])
+			p.Message += fmt.Sprintf(" (at %d:%d, %s)", line, column-1, slip.advice)
+			break
+		}
 	}
 	return p
 }
