@@ -16,10 +16,15 @@ import (
 	"github.com/toolgate/toolgate/internal/batch"
 )
 
-// Conform puts stores that share their storage through the kit, a
-// linearizability check, and the one sequence that all stores must answer alike.
+// Conform puts stores that share their storage through the kit and Agree.
 func Conform(t *testing.T, stores ...counter.Store) {
 	t.Run("kit", func(t *testing.T) { Must(t, countertest.TestStore(t.Context(), stores[0], stores[1:]...)) })
+	Agree(t, stores...)
+}
+
+// Agree puts stores that share their storage through a linearizability check,
+// and the one sequence that all stores must answer alike.
+func Agree(t *testing.T, stores ...counter.Store) {
 	t.Run("linearizable", func(t *testing.T) {
 		if result := linearizable(t, stores); result != porcupine.Ok {
 			t.Errorf("the history is %s", result)
