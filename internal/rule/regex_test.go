@@ -43,6 +43,7 @@ func TestMatcherFindsLiterals(t *testing.T) {
 		`os\.system|subprocess|\bimport\s+socket`: "os.system subprocess import",
 		`(?i)drop\s+table`:                        "TABLE \u212a \u017f",
 		"[;&]|rm":                                 "& ; rm",
+		`\b(eval|exec)\s*\(`:                      "eval exec",
 		`rm|x*`:                                   "",
 	} {
 		m, err := newMatcher(pattern)
