@@ -112,10 +112,7 @@ func TestMostAdmitted(t *testing.T) {
 }
 
 func TestRaceFailsOnARefusal(t *testing.T) {
-	_, err := row{measure: func() result {
-		race(load{calls: 2, rounds: 2}, rateLimiter(threeAnHour))
-		return result{}
-	}}.run()
+	err := attempt(func() { race(load{calls: 2, rounds: 2}, rateLimiter(threeAnHour)) })
 	if !errors.Is(err, errRefused) {
 		t.Errorf("got %v, want the refusal", err)
 	}

@@ -39,11 +39,11 @@ func wholeCall() result {
 		return admitted(res == empty, err)
 	}}
 
-	lanes := race(load{args: args, calls: 16, rounds: 20 * *rounds},
+	lanes := race(load{args: args, calls: 2, rounds: 60 * *rounds},
 		client("gated", gated), client("bare", bare), client("a second bare server", control), alone)
 	percent := func(n *lane, less float64) string {
 		r := n.ns.over(lanes[1].ns)
-		return fmt.Sprintf("%.1f%% [%.1f to %.1f]", 100*r.median()-less, 100*r.quartile(1)-less, 100*r.quartile(3)-less)
+		return fmt.Sprintf("%.1f%% ± %.1f [%.1f to %.1f]", 100*r.median()-less, 100*r.margin(), 100*r.quartile(1)-less, 100*r.quartile(3)-less)
 	}
 	return result{each(lanes, (*lane).cost),
 		fmt.Sprintf("the gate adds %s<br>noise: the second bare server adds %s<br>the middleware alone is %s of a bare call",

@@ -25,10 +25,10 @@ import (
 
 var (
 	pattern    = flag.String("run", "", "measure only the rows whose names match this `regexp`")
-	rounds     = flag.Int("rounds", 41, "how many turns each contender takes; a whole tools/call takes 20 times as many")
+	rounds     = flag.Int("rounds", 41, "how many turns each contender takes; rows of very short or very long turns scale this")
 	cpuProfile = flag.String("cpuprofile", "", "after measuring one row, run toolgate's side alone and write its profile to this `file`")
 	list       = flag.Bool("list", false, "print the names of the rows, and measure nothing")
-	child      = flag.String("child", "", "make the one refusal with this `name`; the refuse rows do so under a memory cap")
+	child      = flag.String("child", "", "do the part of a row with this `name`; rows that need a process of their own set it")
 
 	ctx = context.Background()
 )
@@ -44,8 +44,8 @@ type result struct {
 	met            bool
 }
 
-const method = `Contenders take turns in short rounds, from raw JSON arguments, and every timed call is checked to be admitted.
-A time is the median of the rounds, as wall time over calls. A ratio is the median of the rounds' own ratios, with their quartiles in brackets.
+const method = `Contenders take turns in short rounds, from raw JSON arguments, beside 64 MiB of other heap. Every timed call is checked to be admitted.
+A time is the median of the rounds, as wall time over calls. A ratio is the median of the rounds' own ratios, with their quartiles in brackets; ± is its 95% margin.
 Where 60 slots are live, they were filled through Store.Reserve, and then expire and are replaced in real time.
 The policy engines decode with encoding/json and limit with x/time/rate. Cedar has no regex, so it has one "like" for each alternative.
 The Redis peers take one round trip for each limit. Both sides of SQLite use WAL and synchronous=FULL.`
@@ -54,7 +54,9 @@ func main() {
 	log.SetFlags(0)
 	flag.Parse()
 	if *child != "" {
-		refuseInChild(*child)
+		if err := attempt(runChild); err != nil {
+			log.Fatal(err)
+		}
 		return
 	}
 	chosen, err := regexp.Compile(*pattern)
@@ -82,7 +84,9 @@ func main() {
 	fmt.Println("| Row | Work | Measured | Ratio | Target | Result |\n|---|---|---|---|---|---|")
 	var failures error
 	for _, r := range rows {
-		res, err := r.run()
+		runtime.GC()
+		var res result
+		err := attempt(func() { res = r.measure() })
 		verdict := "MISSED"
 		switch {
 		case errors.Is(err, exec.ErrNotFound):
@@ -100,6 +104,17 @@ func main() {
 		runtime.GOOS, runtime.GOARCH, runtime.Version(), *rounds, versions(), method)
 	if failures != nil {
 		log.Fatal(failures)
+	}
+}
+
+func runChild() {
+	all := refusals()
+	if i := slices.IndexFunc(all, func(r refusal) bool { return r.name == *child }); i >= 0 {
+		all[i].report()
+	} else if holder, ok := holders[*child]; ok {
+		hold(holder())
+	} else {
+		log.Fatalf("-child: nothing is named %q", *child)
 	}
 }
 
@@ -134,7 +149,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func (r row) run() (res result, err error) {
+func attempt(work func()) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			f, ok := p.(failure)
@@ -144,6 +159,12 @@ func (r row) run() (res result, err error) {
 			err = f.error
 		}
 	}()
-	runtime.GC()
-	return r.measure(), nil
+	work()
+	return nil
+}
+
+// end ends a process that has been started.
+func end(cmd *exec.Cmd) {
+	_ = cmd.Process.Kill()
+	_ = cmd.Wait()
 }

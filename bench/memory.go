@@ -3,10 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
+	"os"
+	"os/exec"
 	"runtime"
+	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/toolgate/toolgate/counter"
 )
@@ -46,71 +48,74 @@ const (
 
 var footprintLimit = limit{10, 10 * time.Second}
 
-// A holder is a limiter, with the heap that it took.
-type holder struct {
-	contender
-	full, idle float64 // bytes
-	longest    time.Duration
+// holders makes the limiters of the footprint row. Each has a process, and so a heap, of its own.
+var holders = map[string]func() contender{
+	"toolgate":    func() contender { return gateLimiter(nil, footprintLimit) },
+	"x/time/rate": func() contender { return rateLimiter(footprintLimit) },
+	"go-limiter":  func() contender { c, _ := goLimiter(footprintLimit); return c },
 }
 
 func footprint() result {
-	peer, stop := goLimiter(footprintLimit)
-	holders := []*holder{{contender: gateLimiter(nil, footprintLimit)}, {contender: rateLimiter(footprintLimit)}, {contender: peer}}
-	holders[1].fill()
-	holders[2].fill()
-	if holders[0].fill() > footprintLimit.window { // toolgate last, so that its sweeps of live counters are timed too
+	type holder struct {
+		name                string
+		out                 io.Reader
+		full, idle, longest float64
+	}
+	all := []*holder{{name: "toolgate"}, {name: "x/time/rate"}, {name: "go-limiter"}}
+	read := func(h *holder, figures ...any) {
+		if _, err := fmt.Fscan(h.out, figures...); err != nil {
+			check(fmt.Errorf("no figures from the process of %s: %w", h.name, err))
+		}
+	}
+	for _, h := range slices.Backward(all) { // one fills at a time, and none while toolgate is timed
+		cmd := exec.Command(must(os.Executable()), "-child", h.name)
+		cmd.Stderr, h.out = os.Stderr, must(cmd.StdoutPipe())
+		check(cmd.Start())
+		defer end(cmd)
+		read(h, &h.full)
+	}
+	for _, h := range all {
+		read(h, &h.idle, &h.longest)
+	}
+	profile(func() { fill(holders["toolgate"]()) })
+
+	gate := all[0]
+	return result{
+		each(all, func(h *holder) string {
+			return fmt.Sprintf("%s %.0f B a grant, %.1f%% returned, longest call %s",
+				h.name, h.full/crowd, 100*max(0, 1-h.idle/h.full), duration(h.longest))
+		}),
+		each(all[1:], func(h *holder) string { return fmt.Sprintf("%.2fx the memory of %s", gate.full/h.full, h.name) }),
+		"at most 190 B a grant; returned (95%); no stall (10 ms)",
+		gate.full/crowd <= 190 && gate.idle <= 0.05*gate.full && time.Duration(gate.longest) <= 10*time.Millisecond,
+	}
+}
+
+// hold prints the heap that a full limiter takes, and later what is left of it and the longest call in between.
+func hold(c contender) {
+	empty, start := liveHeap(), time.Now()
+	if fill(c); c.name == "toolgate" && time.Since(start) > footprintLimit.window {
 		check(errors.New("filling took over a window, so some grants may have expired; the machine is too busy"))
 	}
-	var trickles errgroup.Group
-	for _, h := range holders {
-		trickles.Go(h.trickle)
-	}
-	check(trickles.Wait())
-	for i, h := range holders { // what a limiter still holds is what goes when it does
-		before := liveHeap()
-		if h.call = nil; i == 2 {
-			stop()
-		}
-		h.idle = max(0, before-liveHeap())
-	}
-	profile(func() { (&holder{contender: gateLimiter(nil, footprintLimit)}).fill() })
-
-	gate := holders[0]
-	return result{
-		each(holders, func(h *holder) string {
-			return fmt.Sprintf("%s %.0f B a grant, %.1f%% returned, longest call %s",
-				h.name, h.full/crowd, 100*max(0, 1-h.idle/h.full), duration(float64(h.longest)))
-		}),
-		each(holders[1:], func(h *holder) string { return fmt.Sprintf("%.2fx the memory of %s", gate.full/h.full, h.name) }),
-		"at most 190 B a grant; returned (95%); no stall (10 ms)",
-		gate.full/crowd <= 190 && gate.idle <= 0.05*gate.full && gate.longest <= 10*time.Millisecond,
-	}
-}
-
-func (h *holder) fill() (took time.Duration) {
-	before, start := liveHeap(), time.Now()
-	for i := range crowd {
-		check(h.call(grantName(i), nil))
-	}
-	took = time.Since(start)
-	h.full = liveHeap() - before
-	return took
-}
-
-func (h *holder) trickle() error {
-	for i, end := crowd, time.Now().Add(idleTime); time.Now().Before(end); i++ {
+	fmt.Println(liveHeap() - empty)
+	var longest time.Duration
+	for i, idle := crowd, time.Now(); time.Since(idle) < idleTime; i++ {
 		time.Sleep(trickleGap)
 		grant, start := grantName(i), time.Now()
-		if err := h.call(grant, nil); err != nil {
-			return err
-		}
-		h.longest = max(h.longest, time.Since(start))
+		check(c.call(grant, nil))
+		longest = max(longest, time.Since(start))
 	}
-	return nil
+	fmt.Println(liveHeap()-empty, int64(longest))
+	runtime.KeepAlive(c)
 }
 
-func liveHeap() float64 {
+func fill(c contender) {
+	for i := range crowd {
+		check(c.call(grantName(i), nil))
+	}
+}
+
+func liveHeap() int64 {
 	runtime.GC()
-	runtime.GC() // empties the pools
-	return float64(memStats().HeapAlloc)
+	return int64(memStats().HeapAlloc)
 }

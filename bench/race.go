@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"runtime"
@@ -62,6 +63,7 @@ func enter(l load, c contender) *lane {
 // race runs the contenders in turns. The first is toolgate's side, which -cpuprofile records.
 func race(l load, contenders ...contender) (lanes []*lane) {
 	l.callers, l.grants, l.turn = cmp.Or(l.callers, 1), cmp.Or(l.grants, 1), cmp.Or(l.turn, 15*time.Millisecond)
+	defer runtime.KeepAlive(make([]byte, 64<<20)) // with no heap, the collector would run every few calls
 	for _, c := range contenders {
 		n := enter(l, c)
 		if n.calls = l.calls; l.calls == 0 {
@@ -144,6 +146,11 @@ type samples []float64
 func (s samples) quartile(q int) float64 { return slices.Sorted(slices.Values(s))[len(s)*q/4] }
 
 func (s samples) median() float64 { return s.quartile(2) }
+
+// margin is half of a 95% confidence interval for the median, as in the notch of a box plot.
+func (s samples) margin() float64 {
+	return 1.58 * (s.quartile(3) - s.quartile(1)) / math.Sqrt(float64(len(s)))
+}
 
 // over divides round by round, so that what slows both sides of a round cancels out.
 func (s samples) over(divisors samples) samples {

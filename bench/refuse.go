@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"fmt"
-	"log"
 	"os"
 	"os/exec"
 	"strings"
@@ -76,18 +75,10 @@ func (r refusal) try() (size int, took time.Duration, allocated uint64, _ error)
 	return len(input), took, allocated, nil
 }
 
-func refuseInChild(name string) {
-	for _, r := range refusals() {
-		if r.name == name {
-			size, took, allocated, err := r.try()
-			if err != nil {
-				log.Fatal(err)
-			}
-			fmt.Println(size, int64(took), allocated, memStats().Sys) // Sys never falls
-			return
-		}
-	}
-	log.Fatalf("no refusal is named %q", name)
+func (r refusal) report() {
+	size, took, allocated, err := r.try()
+	check(err)
+	fmt.Println(size, int64(took), allocated, memStats().Sys) // Sys never falls
 }
 
 func refusalRows() (rows []row) {

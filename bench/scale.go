@@ -32,7 +32,7 @@ func scaleRows() []row {
 					return err
 				}}
 			}
-			return growth(10, load{calls: 1, rounds: *rounds/10 + 1}, loader(10_000), loader(1000))
+			return growth(10, load{calls: 1, rounds: *rounds/20 + 1}, loader(10_000), loader(1000))
 		}},
 		{"scale/tools", "One call under such a policy", func() result {
 			return growth(1, load{args: arguments(source(200))},
@@ -43,7 +43,7 @@ func scaleRows() []row {
 			many, few := connect(10_000, gate.Middleware), connect(1, gate.Middleware)
 			defer many.Close()
 			defer few.Close()
-			return growth(1, load{calls: 16, args: []byte(`{"language": "python", "code": "print(1)"}`)}, client("10,000 tools", many), client("1 tool", few))
+			return growth(1, load{calls: 2, rounds: 10 * *rounds, args: []byte(`{"language": "python", "code": "print(1)"}`)}, client("10,000 tools", many), client("1 tool", few))
 		}},
 		{"scale/code/200B", "Ten times the code", code(200)},
 		{"scale/code/64KiB", "Ten times the code", code(64 << 10)},

@@ -80,10 +80,9 @@ func startRedis() (client *redis.Client, stop func()) {
 	client = redis.NewClient(&redis.Options{Addr: addr, PoolSize: manyCallers})
 	stop = func() {
 		client.Close()
-		_ = server.Process.Kill()
-		_ = server.Wait()
+		end(server)
 	}
-	for end := time.Now().Add(30 * time.Second); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+	for start := time.Now(); time.Since(start) < 30*time.Second; time.Sleep(10 * time.Millisecond) {
 		if conn, err := net.Dial("tcp", addr); err == nil {
 			conn.Close()
 			if strings.Contains(client.Info(ctx, "server").Val(), fmt.Sprintf("process_id:%d\r", server.Process.Pid)) {

@@ -67,7 +67,7 @@ func busiest(limiters []contender) result {
 func mostAdmitted(c contender, window time.Duration) (most int, _ error) {
 	var began []time.Time
 	pause := window * 9 / 10
-	for end := time.Now().Add(window * 5 / 2); time.Now().Before(end); pause = window / 500 {
+	for first := time.Now(); time.Since(first) < window*5/2; pause = window / 500 {
 		start := time.Now()
 		if err := c.call("agent", nil); err == nil {
 			began = slices.DeleteFunc(append(began, start), func(t time.Time) bool { return time.Since(t) >= window })
