@@ -13,7 +13,8 @@ import (
 
 func TestJavaScript(t *testing.T) {
 	c := startSite(t, "-policy", writeFile(t, openPolicy)).as(t, 0)
-	sourceMap := writeFile(t, "not a source map") // goja would fail to parse it
+	// If goja read this file, an error would be placed in host.js.
+	sourceMap := writeFile(t, `{"version": 3, "sources": ["host.js"], "mappings": "AACA,oBACA"}`)
 	for _, step := range [][2]string{
 		{"1+1", "2"},
 		{"const kept = {a: [1]}", "(no output)"},
@@ -25,8 +26,7 @@ func TestJavaScript(t *testing.T) {
 		{"(function f() { f() })()", "error: RangeError: too much recursion"},
 		{"Promise.resolve(3).then(console.log); undefined", "3"},
 		{"[typeof require, typeof process, typeof fetch].join()", "undefined,undefined,undefined"},
-		{"4\n//# sourceMappingURL=file://" + sourceMap, "4"},
-		{"eval('5\\n//# sourceMappingURL=file://' + " + fmt.Sprintf("%q", sourceMap) + ")", "5"},
+		{"missing()\n//# sourceMappingURL=file://" + sourceMap, "error: *at code.js:1:*"},
 		{"kept.a", "[1]"},
 	} {
 		c.wantJS(step[0], step[1])
