@@ -89,8 +89,7 @@ func New(p *Policy, opts *Options) (*Gate, error) {
 	if g.telemetry, err = newTelemetry(g.opts.TracerProvider, g.opts.MeterProvider); err != nil {
 		return nil, err
 	}
-	memory, _ := g.opts.Store.(*counter.Memory)
-	g.store = boundedStore{g.opts.Store, memory, g.opts.StoreTimeout, g.telemetry}
+	g.store = bound(g.opts.Store, g.opts.StoreTimeout, g.telemetry)
 	g.policies.Store(&policySet{own: policy})
 	return g, nil
 }

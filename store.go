@@ -3,7 +3,9 @@ package toolgate
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate/counter"
@@ -14,9 +16,25 @@ import (
 // hangs or panics.
 type boundedStore struct {
 	store     counter.Store
-	memory    *counter.Memory // the same store, if it is one that needs no guarding
+	memory    *counter.Memory // the same store, if it is the one that never waits
+	prompt    bool            // it is known to return when its context ends
 	timeout   time.Duration
 	telemetry *telemetry
+}
+
+func bound(store counter.Store, timeout time.Duration, t *telemetry) boundedStore {
+	s := boundedStore{store: store, timeout: timeout, telemetry: t}
+	s.memory, _ = store.(*counter.Memory)
+	s.prompt = strings.HasPrefix(packageOf(reflect.TypeOf(store)), modulePath+"/counter/")
+	return s
+}
+
+// packageOf returns the package of the type that a pointer type points to.
+func packageOf(t reflect.Type) string {
+	if t.Kind() != reflect.Pointer {
+		return ""
+	}
+	return t.Elem().PkgPath()
 }
 
 func (s *boundedStore) reserve(ctx context.Context, charges []counter.Charge, usage []counter.Usage) (ok bool, err error) {
@@ -55,10 +73,14 @@ func (s *boundedStore) reset(ctx context.Context, key counter.Key) (err error) {
 	return err
 }
 
-func (s *boundedStore) bounded(ctx context.Context, op func(context.Context) (bool, error)) (bool, error) {
+func (s *boundedStore) bounded(ctx context.Context, op func(context.Context) (bool, error)) (ok bool, err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.timeout)
 	defer cancel()
-	ok, err := await(ctx, op)
+	if s.prompt {
+		ok, err = op(ctx)
+	} else {
+		ok, err = await(ctx, op)
+	}
 	if err != nil && ctx.Err() != nil {
 		return false, fmt.Errorf("no answer within %v: %w", s.timeout, err)
 	}

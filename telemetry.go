@@ -17,7 +17,7 @@ import (
 	"github.com/toolgate/toolgate/internal/printable"
 )
 
-const scopeName = "github.com/toolgate/toolgate"
+const modulePath = "github.com/toolgate/toolgate"
 
 // The first keys are OpenTelemetry's conventions. They are spelled out, and held
 // to the semconv package by a test, since its versions come and go with otel's.
@@ -61,15 +61,16 @@ func newTelemetry(tracing trace.TracerProvider, metrics metric.MeterProvider) (*
 	if metrics == nil {
 		metrics = otel.GetMeterProvider()
 	}
-	if isStandIn(reflect.TypeOf(tracing)) {
+	const standIns = "go.opentelemetry.io/otel/internal/global"
+	if packageOf(reflect.TypeOf(tracing)) == standIns {
 		t.unsetTracing = tracing
 	}
-	if isStandIn(reflect.TypeOf(metrics)) {
+	if packageOf(reflect.TypeOf(metrics)) == standIns {
 		t.unsetMetrics = metrics
 	}
-	t.tracer = tracing.Tracer(scopeName)
+	t.tracer = tracing.Tracer(modulePath)
 
-	meter := metrics.Meter(scopeName)
+	meter := metrics.Meter(modulePath)
 	seconds := metric.WithExplicitBucketBoundaries(1e-6, 1e-5, 1e-4, 2.5e-4, 1e-3, 2.5e-3, 0.01, 0.025, 0.1, 0.25, 1, 2.5)
 	var errs [7]error
 	t.decisions, errs[0] = meter.Int64Counter("toolgate.decisions", metric.WithUnit("{call}"),
@@ -90,10 +91,6 @@ func newTelemetry(tracing trace.TracerProvider, metrics metric.MeterProvider) (*
 		return nil, fmt.Errorf("toolgate: making instruments: %w", err)
 	}
 	return t, nil
-}
-
-func isStandIn(provider reflect.Type) bool {
-	return provider.Kind() == reflect.Pointer && provider.Elem().PkgPath() == "go.opentelemetry.io/otel/internal/global"
 }
 
 func (t *telemetry) tracing() bool {

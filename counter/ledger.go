@@ -173,7 +173,7 @@ func (l *Ledger) UnmarshalBinary(data []byte) error {
 	if data[0] != ledgerVersion {
 		return fmt.Errorf("counter: the ledger has version %d, and this release reads version %d", data[0], ledgerVersion)
 	}
-	var slots []slot
+	slots := make([]slot, 0, len(data)/16+2) // a slot takes about 16 bytes, and a charge may add one
 	for data = data[1:]; len(data) > 0; {
 		var fields [3]int64
 		for i := range fields {

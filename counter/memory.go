@@ -46,23 +46,44 @@ func (m *Memory) Reserve(_ context.Context, charges []Charge, usage []Usage) (ok
 	if err := Validate(charges); err != nil {
 		return false, err
 	}
+	if len(charges) == 1 {
+		usage[0] = m.reserveOne(&charges[0])
+		return usage[0].Wait == 0, nil
+	}
 	var room [8]uint64
 	hashes := m.hashes(room[:0], charges)
 	m.lock(hashes)
 	now := m.now() // under the locks, so that no counter sees time go back
 	ok = true
 	for i, h := range hashes {
-		usage[i] = m.shard(h).read(now, h, &charges[i])
+		usage[i] = m.shard(h).find(h, charges[i].Key).read(now, &charges[i])
 		ok = ok && usage[i].Wait == 0
 	}
 	if ok {
 		for i, h := range hashes {
-			m.shard(h).add(now, h, &charges[i])
+			s := m.shard(h)
+			s.add(now, h, s.find(h, charges[i].Key), &charges[i])
 		}
 	}
 	m.unlock(hashes)
 	m.sweep(now)
 	return ok, nil
+}
+
+// reserveOne is Reserve for the usual call, which has one limit and so no locks to order.
+func (m *Memory) reserveOne(c *Charge) Usage {
+	h := m.hash(c.Key)
+	s := m.shard(h)
+	s.Lock()
+	e := s.find(h, c.Key)
+	now := m.now()
+	usage := e.read(now, c)
+	if usage.Wait == 0 {
+		s.add(now, h, e, c)
+	}
+	s.Unlock()
+	m.sweep(now)
+	return usage
 }
 
 // Release implements [Store].

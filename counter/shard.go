@@ -20,6 +20,7 @@ type entry struct {
 	hash   uint64
 	key    Key
 	ledger Ledger
+	first  [1]slot // the ledger's memory, until it needs more
 }
 
 func (s *shard) bucket(hash uint64) **entry {
@@ -37,15 +38,16 @@ func (s *shard) find(hash uint64, key Key) *entry {
 	return e
 }
 
-func (s *shard) read(now int64, hash uint64, c *Charge) Usage {
-	if e := s.find(hash, c.Key); e != nil {
-		return e.ledger.read(now, c)
+// read reads the entry that find returned, which may be nil.
+func (e *entry) read(now int64, c *Charge) Usage {
+	if e == nil {
+		return new(Ledger).read(now, c)
 	}
-	return new(Ledger).read(now, c)
+	return e.ledger.read(now, c)
 }
 
-func (s *shard) add(now int64, hash uint64, c *Charge) {
-	e := s.find(hash, c.Key)
+// add charges the entry that find returned, or makes one.
+func (s *shard) add(now int64, hash uint64, e *entry, c *Charge) {
 	if e == nil {
 		if c.Amount == 0 {
 			return
@@ -55,6 +57,7 @@ func (s *shard) add(now int64, hash uint64, c *Charge) {
 			s.resize(s.count + s.count/2)
 		}
 		e = &entry{next: *s.bucket(hash), hash: hash, key: c.Key}
+		e.ledger.slots = e.first[:0]
 		*s.bucket(hash) = e
 		s.count++
 	}
