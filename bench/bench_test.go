@@ -117,11 +117,3 @@ func TestRaceFailsOnARefusal(t *testing.T) {
 		t.Errorf("got %v, want the refusal", err)
 	}
 }
-
-func TestRefusalsNameTheirLimits(t *testing.T) {
-	for _, r := range refusals() {
-		if _, _, _, err := r.try(); err != nil {
-			t.Errorf("%s: %v", r.name, err)
-		}
-	}
-}

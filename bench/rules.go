@@ -73,6 +73,11 @@ func ruleRows() (rows []row) {
 
 func ruleSpeed(code string) result {
 	lanes := race(load{grants: 100, args: arguments(code)}, engines(limit{plenty, time.Minute})...)
+	for _, n := range lanes { // one that skipped the rules would be fast too
+		if !refused(n.call("agent", arguments(code+"\neval(x)"))) {
+			check(fmt.Errorf("%s did not refuse code that the regex matches", n.name))
+		}
+	}
 	text, least := speedups(lanes)
 	return result{each(lanes, (*lane).cost), text, "6x as fast as cel-go; ahead of the others",
 		lanes[1].ns.over(lanes[0].ns).median() >= 6 && least > 1}
