@@ -45,6 +45,7 @@ type tool struct {
 	enforced []*args.Path // the arguments that those read
 	shadowed []*args.Path // the same, for shadow rules and limits
 	calendar bool         // some limit has a fixed window
+	onlyRate bool         // one plain limit is all that applies
 
 	approvalTimeout, timeout time.Duration
 	maxOutput                int
@@ -156,6 +157,9 @@ func (c *compiler) policy(p *Policy) *compiled {
 		policy.tools[name] = t
 	}
 	c.hide(policy, p.Hide)
+	for _, t := range policy.tools {
+		t.onlyRate = t.hasOnlyRate()
+	}
 	policy.limits = c.limits
 	return policy
 }

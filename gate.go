@@ -45,6 +45,9 @@ type Call struct {
 // lease is freed, its charge is kept, and the panic goes on. Do sees no result,
 // so max_output_bytes does not apply to it.
 func (g *Gate) Do(ctx context.Context, call Call, fn func(context.Context) error) error {
+	if ctx := g.shortcut(ctx, &call); ctx != nil {
+		return fn(ctx) // the path below would have come to no more than this
+	}
 	p := newPass(call)
 	defer p.free()
 	return g.do(ctx, p, fn)

@@ -76,7 +76,7 @@ func (p *pass) stakeClaims() *Denial {
 	for _, l := range p.tool.limits {
 		c := claim{limit: l, need: l.cost}
 		c.key, _ = l.keyFor(&p.Caller)
-		if l.when != nil || l.per != nil || l.costFrom != nil {
+		if l.dependsOnCall() {
 			applies, d := p.tailor(&c)
 			if d := p.refuse(l.shadow, d); d != nil {
 				return d
@@ -89,6 +89,8 @@ func (p *pass) stakeClaims() *Denial {
 	}
 	return nil
 }
+
+func (l *limit) dependsOnCall() bool { return l.when != nil || l.per != nil || l.costFrom != nil }
 
 // tailor fits a claim to what the call holds.
 func (p *pass) tailor(c *claim) (applies bool, _ *Denial) {
