@@ -3,6 +3,7 @@ package toolgate
 import (
 	"cmp"
 	"context"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/counter"
+	"github.com/toolgate/toolgate/internal/args"
 )
 
 // An ApprovalRequest is a call that waits for [Options.Approve].
@@ -41,6 +43,9 @@ var (
 
 // ask returns nil if the call is approved.
 func (g *Gate) ask(ctx context.Context, p *pass) *Denial {
+	if p.via != nil && p.via.mustBlendIn(p) && p.via.doesNotExist() {
+		return p.notListed("/default")
+	}
 	if p.observation != nil {
 		defer func(asked time.Time) { p.observation.waited += time.Since(asked) }(time.Now())
 	}
@@ -109,6 +114,19 @@ func (g *Gate) takeAnswer(ctx context.Context, p *pass) *Denial {
 	_, err := g.store.reserve(ctx, []counter.Charge{t.spend()}, make([]counter.Usage, 1))
 	g.settled(p, err)
 	return p.unapproved(CodeApprovalDeclined, "was declined", nil)
+}
+
+// shown returns a hash of the arguments of a call that needs approval.
+func (p *pass) shown() string {
+	digest := args.Digest(p.enforced.Raw(), true)
+	return hex.EncodeToString(digest[:16])
+}
+
+// recheckApproval drops an approval from an earlier request if the tool's defaults have changed since.
+func (p *pass) recheckApproval() {
+	if p.approved && p.approvalRule != "" && p.ticket.Shown != p.shown() {
+		p.approved = false
+	}
 }
 
 func (g *Gate) askApprover(ctx context.Context, request ApprovalRequest) (bool, error) {

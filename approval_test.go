@@ -220,6 +220,47 @@ func TestARetryIsFreeOnlyOnce(t *testing.T) {
 	})
 }
 
+func TestAHandlerThatKeepsAskingIsNotFree(t *testing.T) {
+	for responses, want := range map[string]int64{`{}`: 1, `{"name":` + no + `}`: 11} {
+		var runs atomic.Int64
+		w := byMiddleware.dial(t, byMiddleware.server(newGate(t, `{tools: {t: {rate_limit: 1/day}}}`, toolgate.Options{}),
+			func(ctx context.Context, _ *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				runs.Add(1)
+				return asksForAName(ctx, &mcp.CallToolRequest{Params: &mcp.CallToolParamsRaw{}})
+			}, "t"))
+		r := w.start("t", `{}`)
+		for r.code() == "input_required" && runs.Load() < 50 {
+			r = w.send("tools/call", `"name":"t","requestState":`+r.Get("requestState").Raw+`,"inputResponses":`+responses)
+		}
+		equal(t, []any{r.code(), runs.Load()}, []any{"rate_limited", want})
+	}
+}
+
+func TestAnApprovalDoesNotCoverANewDefault(t *testing.T) {
+	s := byMiddleware.server(newGate(t, askFirst, toolgate.Options{}), echoArgs)
+	offer := func(env string) {
+		s.AddTool(&mcp.Tool{Name: "t", InputSchema: json.RawMessage(`{"type":"object","properties":{"env":{"default":"` + env + `"}}}`)}, echoArgs)
+	}
+	w := byMiddleware.dial(t, s)
+	w.elicit = always(yes)
+	offer("staging")
+	asked := w.start("t", `{}`)
+	offer("prod")
+	asked = w.answer("t", `{}`, asked)
+	contains(t, asked.Get("inputRequests").Raw, "prod")
+	equal(t, w.answer("t", `{}`, asked).text(), `{"env":"prod"}`)
+}
+
+func TestNobodyIsAskedAboutAMissingToolWhereSomeAreHidden(t *testing.T) {
+	g := newGate(t, `{default: allow, hide: [secret], all_tools: {approval_if: [conditions: []]}}`, toolgate.Options{})
+	w := installation{middleware: true}.dial(t, byMiddleware.server(g, echoArgs, "secret"))
+	w.elicit = func(gjson.Result) string {
+		t.Error("somebody was asked")
+		return no
+	}
+	equal(t, w.call("missing", `{}`).code(), `unknown tool "missing"`)
+}
+
 func TestApprover(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var approve func(context.Context) (bool, error)

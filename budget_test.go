@@ -44,7 +44,7 @@ func panics(f func()) (value any) {
 
 func TestRunningTimeIsChargedAfterwards(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGate(t, `{tools: {t: {timeout: 8s, limits: [{max: 10000, window: hour, increment_from: usage.duration_ms}]}}}`, toolgate.Options{})
+		g := newGate(t, `{tools: {t: {timeout: 8s, limits: [{max: 10000, window: hour, increment_from: Usage.Duration_MS}]}}}`, toolgate.Options{})
 		must(t, g.Do(t.Context(), callBy(alice, "t", ""), taking(9999*time.Microsecond)))
 		equal(t, g.Do(t.Context(), callBy(alice, "t", ""), taking(time.Minute)).Error(), context.DeadlineExceeded.Error())
 		must(t, g.Do(t.Context(), callBy(alice, "t", ""), taking(5*time.Second)))

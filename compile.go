@@ -148,6 +148,9 @@ func (c *compiler) policy(p *Policy) *compiled {
 		if name == "" || strings.Contains(name, "*") {
 			c.errorf(at, "%s is not a tool's exact name; list each tool, or use all_tools or hide", printable.Quote(name))
 		}
+		if name == "all_tools" && spec.Action == "" {
+			c.errorf(at, "all_tools belongs beside tools, not under it; if a tool has this name, give it an action")
+		}
 		t := c.tool(at, name, &spec, shared)
 		t.listed = true
 		if spec.Hide {

@@ -3,6 +3,8 @@ package toolgate
 import (
 	"context"
 	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -52,7 +54,7 @@ func (e clientError) Unwrap() error { return e.error }
 // askInResult prepares the question as the call's result, as the 2026-07-28 protocol does.
 func (x *exchange) askInResult(p *pass, question string) {
 	t := newTicket(p.tool.timeToAnswer())
-	t.Rule = p.approvalRule
+	t.Rule, t.Shown = p.approvalRule, p.shown()
 	res := inputRequiredResult
 	res.Content = nil
 	res.InputRequests = mcp.InputRequestMap{approvalKey: approvalParams(question)}
@@ -65,8 +67,12 @@ func (x *exchange) askInResult(p *pass, question string) {
 func (x *exchange) suspend(p *pass, res *mcp.CallToolResult) *mcp.CallToolResult {
 	t := newTicket(resumeTime)
 	t.Resume, t.State, t.Approved = true, res.RequestState, p.approved
+	t.Asked, t.Round = slices.Collect(maps.Keys(res.InputRequests)), 1
+	if p.approvalRule != "" {
+		t.Shown = p.shown()
+	}
 	if p.resumed() {
-		t.ChargedAt, t.Policy = p.ticket.ChargedAt, p.ticket.Policy
+		t.ChargedAt, t.Policy, t.Round = p.ticket.ChargedAt, p.ticket.Policy, p.ticket.Round+1
 	} else if p.storeErr == nil {
 		t.ChargedAt, t.Policy = p.chargedAt, p.policy.fingerprint
 	}
@@ -85,9 +91,14 @@ func (x *exchange) redeem(p *pass) *ticket {
 	}
 	t := x.gate.unseal(x.req.Params.RequestState, x.asSent(p))
 	switch {
-	case t == nil, t.Resume && t.expired():
+	case t == nil:
 		return nil
 	case t.Resume:
+		// Unanswered, a handler would start over, and each start would be free.
+		unanswered := func(key string) bool { return x.req.Params.InputResponses[key] == nil }
+		if t.expired() || t.Round > freeRounds || slices.ContainsFunc(t.Asked, unanswered) {
+			return nil
+		}
 		return t
 	case x.gate.opts.Approve != nil:
 		return nil // this gate does not take the client's word, though a replica with its key may

@@ -17,9 +17,9 @@ import (
 // An exchange is one tools/call request, with what the gate can learn through it.
 type exchange struct {
 	req      *mcp.CallToolRequest
-	next     mcp.MethodHandler      // set by the middleware
-	input    func() ([]byte, error) // set by WrapTyped: the handler's input as JSON
-	textOnly bool                   // a denial must be returned as an error
+	next     mcp.MethodHandler             // set by the middleware
+	input    func() (args.Defaults, error) // set by WrapTyped: what the SDK added to the handler's input
+	textOnly bool                          // a denial must be returned as an error
 
 	gate      *Gate
 	ctx       context.Context

@@ -88,6 +88,7 @@ func (g *Gate) admit(ctx context.Context, p *pass) *Denial {
 	if d := g.judge(p); d != nil {
 		return d
 	}
+	p.recheckApproval()
 	if p.awaitsApproval() {
 		if d := g.peek(ctx, p); d != nil {
 			return d // nobody is asked about a call that a limit would refuse

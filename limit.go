@@ -94,6 +94,9 @@ func (c *compiler) limit(at place, tool string, spec Limit) *limit {
 		c.errorf(from, "a limit has increment or increment_from, not both")
 	case usageName.MatchString(spec.IncrementFrom):
 		l.meter = strings.TrimPrefix(spec.IncrementFrom, "usage.")
+		if l.meter != durationMeter && (strings.EqualFold(l.meter, "duration") || document.Nearest(l.meter, []string{durationMeter}) != "") {
+			c.errorf(from, "for running time write usage.duration_ms, and for a usage of your own a name less like it than %q", l.meter)
+		}
 	case strings.HasPrefix(spec.IncrementFrom, "args."):
 		l.costFrom = c.singlePath(from, spec.IncrementFrom, &l.reading)
 	default:
@@ -143,16 +146,20 @@ func identity(tool string, l *limit, spec Limit) string {
 // numberAlike gives counts of their own to unnamed limits with one identity.
 // The strictest keeps the plain id, wherever it stands in the file.
 func numberAlike(own []*limit, spec *Tool) {
-	// A limit's own shadow key decides, so that a whole policy can leave shadow with its counts.
-	shadow := map[*limit]int{}
+	// Alike limits that refund or are in shadow hold other counts than the rest, so they keep
+	// their own places. Only a limit's own shadow key matters, not that of the whole policy.
+	rank := map[*limit]int{}
 	for i, l := range own {
+		if l.refund {
+			rank[l] = 1
+		}
 		if n := len(spec.Limits); i < n && spec.Limits[i].Shadow || i >= n && spec.Concurrency[i-n].Shadow {
-			shadow[l] = 1
+			rank[l] += 2
 		}
 	}
 	seen := map[string]int{}
 	for _, l := range slices.SortedStableFunc(slices.Values(own), func(a, b *limit) int {
-		return cmp.Or(shadow[a]-shadow[b], cmp.Compare(a.max, b.max))
+		return cmp.Or(rank[a]-rank[b], cmp.Compare(a.max, b.max))
 	}) {
 		if seen[l.id]++; l.name == "" && seen[l.id] > 1 {
 			l.id = strings.TrimSuffix(l.id, ":") + "#" + strconv.Itoa(seen[l.id]) + ":"

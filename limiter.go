@@ -109,7 +109,9 @@ func (p *pass) tailor(c *claim) (applies bool, _ *Denial) {
 		if cost.Kind != args.Number || cost.Num < 0 || cost.Huge() {
 			return false, p.invalid(c.at.pointer, c.costFrom.Text+" is its cost, so expected a number from 0 to 2^53-1")
 		}
-		c.need = int64(math.Ceil(cost.Num))
+		if c.need = int64(math.Ceil(cost.Num)); c.max == 0 {
+			c.need = 1 // a max of 0 admits nothing, not even what is free
+		}
 	}
 	if c.per != nil {
 		digest := args.Digest(doc.Get(c.per).Raw, false)
@@ -193,7 +195,11 @@ func (g *Gate) prepareCharges(p *pass) {
 		p.charges = append(p.charges, charge)
 	}
 	if p.ticket != nil {
-		p.charges = append(p.charges, p.ticket.spend())
+		charge := p.ticket.spend()
+		if p.policy.shadow {
+			charge.Max = counter.Unlimited
+		}
+		p.charges = append(p.charges, charge)
 	}
 }
 

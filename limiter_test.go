@@ -143,6 +143,11 @@ func TestCosts(t *testing.T) {
 	}
 }
 
+func TestAMaxOfZeroAdmitsNothing(t *testing.T) {
+	g := newGate(t, `{tools: {t: {limits: [{max: 0, window: day, increment_from: args.n}]}}}`, toolgate.Options{})
+	equal(t, expect(t, g, callBy(alice, "t", `{"n":0}`), "rate_limited").RetryAfter, 0)
+}
+
 func TestPerCountsEachValue(t *testing.T) {
 	g := newGate(t, `{tools: {t: {limits: [{max: 1, window: day, per: args.id}]}}}`, toolgate.Options{})
 	for _, step := range [][2]string{

@@ -201,7 +201,7 @@ func limitKeys(l *Limit) document.Keys {
 		"per":            set(&l.Per, readPath),
 		"when":           list(&l.When, readCondition),
 		"increment":      set(&l.Increment, document.Cursor.Positive),
-		"increment_from": set(&l.IncrementFrom, readPath),
+		"increment_from": set(&l.IncrementFrom, readCost),
 		"refund":         keyword(&l.Refund),
 		"on_deny":        set(&l.OnDeny, document.Cursor.Prose),
 		"shadow":         set(&l.Shadow, document.Cursor.Bool),
@@ -233,6 +233,14 @@ func readPath(c document.Cursor) string {
 		return path
 	}
 	return text
+}
+
+func readCost(c document.Cursor) string {
+	path := readPath(c)
+	if strings.EqualFold(path, "usage."+durationMeter) {
+		return strings.ToLower(path)
+	}
+	return path
 }
 
 func readRule(c document.Cursor) (r Rule) {

@@ -54,7 +54,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		strings.NewReplacer(`10`, `" 10 "`, `"minute"`, `"Minutes "`, `"deny"`, `" DENY"`, `true`, `"True"`).Replace(asJSON),
 		strings.NewReplacer(`10`, `10.0`, `"minute"`, `60`, `{"default"`, `{"$schema": "x", "version": 1, "default"`).Replace(asJSON),
 		strings.ReplaceAll(asJSON, `"`, `'`),
-		"---\nversion: 1.0\nhide:\n" + strings.Replace(asYAML, "true", "yes", 1) + "---\n",
+		"%YAML 1.2\n---\nversion: 1.0\nhide:\n" + strings.Replace(asYAML, "true", "yes", 1) + "---\n",
 		"default: deny\nhide_denied: on\ntools:\n  007: &none {}\n  Exéc: {<<: [*none, {rate_limit: 1/day}], rate_limit: 10/minute}\n...\n",
 	}
 	for _, rate := range []string{"10 / Minute", "10/min", "10/1m", "10/60s", "10 per minute", "10/1 minute", "1e1/60"} {
@@ -135,6 +135,7 @@ func refusedPolicies() map[string]string {
 	return map[string]string{
 		"":                              "empty",
 		"# nothing\n---\n":              "empty",
+		"// nothing":                    "empty",
 		"[]":                            "a policy is an object",
 		"a: 1\n---\nb: 2":               "2:1: a second YAML document",
 		"{\"a\": 1\n\"b\": 2}":          "2:1: not valid JSON",
@@ -145,6 +146,9 @@ func refusedPolicies() map[string]string {
 		"hide: [“wipe”]":                "typographic",
 		"hide: [!wipe ]":                "tag",
 		"hide: &a [*a]":                 "alias",
+		"hide:\n- wipe // old":          "comment",
+		`{"hide": ["C:\apps"]}`:         "not valid JSON",
+		"tools: {all_tools: {}}":        "beside tools",
 		"hide: wipe":                    "want a list",
 		"hide: ['a, b']":                "one tool's name",
 		"version: 2":                    "version 1",
@@ -169,6 +173,7 @@ func refusedPolicies() map[string]string {
 		tool("rate_limit: 10"):            "10/minute",
 		tool("spend_limit: $5/day"):       "increment_from",
 
+		limit("max: 1, window: day, increment_from: usage.durationMs"):     "usage.duration_ms",
 		limit("max: 1.5, window: day"):                                     "whole number",
 		limit("max: '1,000', window: day"):                                 "ambiguous",
 		limit("max: 010, window: day"):                                     "octal",

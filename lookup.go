@@ -50,8 +50,7 @@ func (x *exchange) defaults() (args.Defaults, error) {
 
 func (x *exchange) findDefaults() (args.Defaults, error) {
 	if x.input != nil {
-		input, err := x.input()
-		return args.ValueDefaults(input), err
+		return x.input()
 	}
 	tool, err := x.findTool()
 	if tool == nil {

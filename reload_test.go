@@ -27,6 +27,14 @@ func TestAReloadKeepsCounts(t *testing.T) {
 	expect(t, g, callBy(alice, "t", ""), "ok rate_limited")
 }
 
+func TestAReloadDoesNotSwapAlikeLimits(t *testing.T) {
+	const doc = `{tools: {t: {limits: [{max: %d, window: hour, refund: on_error}, {max: 3, window: hour}]}}}`
+	g := newGate(t, fmt.Sprintf(doc, 2), toolgate.Options{})
+	equal(t, codeOf(g.Do(t.Context(), callBy(alice, "t", ""), fail)), "error")
+	must(t, g.SetPolicy(parse(t, fmt.Sprintf(doc, 5))))
+	equal(t, used(t, g), []int64{0, 1})
+}
+
 func TestAThousandReloadsUnderLoad(t *testing.T) {
 	// Each policy admits only its own kind of call, and says so in all of its parts.
 	policies := map[string]*toolgate.Policy{}

@@ -12,8 +12,7 @@ import (
 // returns nil and has changed nothing, so every refusal takes the full path.
 // A property test holds the two equal.
 func (g *Gate) shortcut(ctx context.Context, call *Call) context.Context {
-	if g.store.memory == nil || call.Caller.Grant == "" || len(call.Args) > args.MaxSize ||
-		g.opts.OnDecision != nil || g.telemetry.tracing() || g.telemetry.measuring() {
+	if g.store.memory == nil || call.Caller.Grant == "" || g.opts.OnDecision != nil || g.telemetry.tracing() || g.telemetry.measuring() {
 		return nil
 	}
 	policy := g.policies.Load().choose(&call.Caller)
@@ -21,7 +20,7 @@ func (g *Gate) shortcut(ctx context.Context, call *Call) context.Context {
 		return nil
 	}
 	t := policy.lookup(call.Tool)
-	if !t.onlyRate {
+	if !t.onlyRate || args.CheckLimits(call.Args) != nil {
 		return nil
 	}
 	l := t.limits[0]

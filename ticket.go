@@ -21,12 +21,15 @@ type ticket struct {
 	Nonce    string `json:"n"`
 	Deadline int64  `json:"d"`           // in Unix milliseconds
 	Rule     string `json:"r,omitempty"` // what asked for approval
+	Shown    string `json:"q,omitempty"` // a hash of the arguments as the approver saw them, with their defaults
 
 	// Resume is set if it was the handler that asked, and not the gate.
-	Resume    bool   `json:"h,omitempty"`
-	State     string `json:"s,omitempty"` // the handler's own
-	ChargedAt int64  `json:"t,omitempty"` // when the call was charged, for a refund
-	Policy    string `json:"p,omitempty"` // and under which fingerprint
+	Resume    bool     `json:"h,omitempty"`
+	Asked     []string `json:"k,omitempty"` // the keys of its input requests
+	Round     int      `json:"i,omitempty"` // how many times it has asked
+	State     string   `json:"s,omitempty"` // the handler's own
+	ChargedAt int64    `json:"t,omitempty"` // when the call was charged, for a refund
+	Policy    string   `json:"p,omitempty"` // and under which fingerprint
 
 	// Approved is signed into a ticket that resumes a call.
 	// In one that asks for approval, it is set from the client's answer.
@@ -38,6 +41,9 @@ const (
 
 	// resumeTime is how long a client has to answer a handler. A later answer starts a new call.
 	resumeTime = 15 * time.Minute
+
+	// freeRounds is how often a handler may ask on one charge. The SDK's client gives up there too.
+	freeRounds = 10
 
 	// clockSlack keeps a nonce spent on replicas whose clocks run behind.
 	clockSlack = 5 * time.Minute

@@ -88,15 +88,14 @@ func (p *pass) viewFor(r *reading, pointer string) (*args.Doc, *Denial) {
 
 // readArguments prepares the views that the tool's rules and limits need.
 func (p *pass) readArguments() *Denial {
-	if len(p.Args) > args.MaxSize {
-		if d := p.refuse(p.policy.shadow, p.invalid("", args.ErrTooLarge.Error())); d != nil {
-			return d
-		}
-	}
+	var d *Denial
 	if len(p.tool.enforced) > 0 {
-		if d := p.readForHandler(p.tool.enforced); d != nil {
-			return d
-		}
+		d = p.readForHandler(p.tool.enforced)
+	} else if err := args.CheckLimits(p.Args); err != nil {
+		d = p.refuse(p.policy.shadow, p.invalid("", err.Error()))
+	}
+	if d != nil {
+		return d
 	}
 	if len(p.tool.shadowed) > 0 {
 		_, p.shadowed.err = p.read(&p.shadowed.Doc, p.tool.shadowed)
@@ -191,7 +190,7 @@ func (p *pass) apply(r *check) *Denial {
 
 func (r *check) explain(tool string, result rule.Result) string {
 	switch {
-	case r.onDeny != "" && result.Detail != "":
+	case r.onDeny != "" && result.Detail != "" && result.Detail != rule.Missing: // it names a program
 		return fmt.Sprintf("%s (%s: %s)", r.onDeny, result.Condition.Path.Text, result.Detail)
 	case r.onDeny != "":
 		return r.onDeny

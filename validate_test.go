@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -49,6 +50,7 @@ tools:
 	expect(t, g, callBy(alice, "plain", `{"a":1,"a":2}`), "ok")
 	expect(t, g, callBy(bob, "plain", ``), "denied")
 	contains(t, expect(t, g, callBy(alice, "plain", strings.Repeat(" ", 16<<20+1)), "invalid_arguments").Message, "16 MiB")
+	contains(t, expect(t, g, callBy(alice, "plain", strings.Repeat("[", 200)+strings.Repeat("]", 200)), "invalid_arguments").Message, "128 levels")
 
 	for args, code := range map[string]toolgate.Code{`{"a":1}`: "denied", `{"A":1}`: "invalid_arguments", `{"a":"1"}`: "invalid_arguments", `[]`: "invalid_arguments"} {
 		expect(t, g, callBy(alice, "trial", args), "ok")
@@ -89,6 +91,21 @@ func TestSchemaDefaults(t *testing.T) {
 
 	expect(t, g, toolgate.Call{Tool: "t", Caller: alice, InputSchema: schema(true)}, "denied")
 	expect(t, g, toolgate.Call{Tool: "t", Caller: alice, InputSchema: schema(true)[1:]}, "invalid_arguments")
+}
+
+func TestWrapTypedInventsNoArgument(t *testing.T) {
+	type input struct {
+		At time.Time `json:"at"`
+	}
+	g := newGate(t, `{tools: {t: {require: [{conditions: [{path: args.at, op: exists, value: true}]}]}}}`, toolgate.Options{})
+	s := mcp.NewServer(testProgram, nil)
+	mcp.AddTool(s, &mcp.Tool{Name: "t", InputSchema: anyObject}, toolgate.WrapTyped(g,
+		func(context.Context, *mcp.CallToolRequest, *input) (*mcp.CallToolResult, any, error) {
+			return nil, nil, nil
+		}))
+	w := byMiddleware.dial(t, s)
+	w.expect("t", `{}`, "denied")
+	w.expect("t", `{"at":"2030-01-01T00:00:00Z"}`, "ok")
 }
 
 // A job is what handlers decode in the differential tests.

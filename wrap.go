@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/toolgate/toolgate/internal/args"
 	"github.com/toolgate/toolgate/internal/clip"
 )
 
@@ -27,14 +28,14 @@ func (g *Gate) Wrap(h mcp.ToolHandler) mcp.ToolHandler {
 // WrapTyped is like [Gate.Wrap], for a handler with typed input and output.
 //
 // Where an argument is missing, rules judge what the input holds in its place,
-// as that marshals to JSON; so they see a schema's defaults, apart from zero
-// values under omitempty. Unless Out is any, the SDK lets a denial from the
+// as that marshals to JSON; so they see a schema's defaults, apart from a
+// struct field's zero value. Unless Out is any, the SDK lets a denial from the
 // wrapper carry only its text, and no _meta.
 func WrapTyped[In, Out any](g *Gate, h mcp.ToolHandlerFor[In, Out]) mcp.ToolHandlerFor[In, Out] {
 	untyped := reflect.TypeFor[Out]() == reflect.TypeFor[any]()
 	return func(ctx context.Context, req *mcp.CallToolRequest, in In) (*mcp.CallToolResult, Out, error) {
 		var out Out
-		x := &exchange{req: req, input: func() ([]byte, error) { return json.Marshal(in) }, textOnly: !untyped}
+		x := &exchange{req: req, input: func() (args.Defaults, error) { return defaultsIn(in) }, textOnly: !untyped}
 		res, err := g.serve(ctx, x, func(ctx context.Context, req *mcp.CallToolRequest) (res *mcp.CallToolResult, err error) {
 			res, out, err = h(ctx, req, in)
 			return res, err
@@ -46,6 +47,14 @@ func WrapTyped[In, Out any](g *Gate, h mcp.ToolHandlerFor[In, Out]) mcp.ToolHand
 		}
 		return res, out, err
 	}
+}
+
+func defaultsIn[In any](in In) (args.Defaults, error) {
+	var zero In
+	_ = json.Unmarshal([]byte("{}"), &zero) // this fills in a pointer; if it fails, zero is still zero
+	input, err := json.Marshal(in)
+	blank, _ := json.Marshal(zero)
+	return args.ValueDefaults(input, blank), err
 }
 
 // capTyped cuts typed output before the SDK turns it into structured content.

@@ -3,6 +3,7 @@ package args
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -156,8 +157,12 @@ func checkAgainstEncodingJSON(t *testing.T, raw []byte) {
 	var want map[string]any
 	readable := Absent(raw) || utf8.Valid(raw) && json.Valid(raw) && newDecoder().Decode(&want) == nil && !ambiguous(newDecoder(), 0)
 	var doc Doc
-	if err := doc.Read(raw); (err == nil) != readable {
+	err := doc.Read(raw)
+	if (err == nil) != readable {
 		t.Fatalf("%q: got %v, and encoding/json finds it readable: %v", raw, err, readable)
+	}
+	if quick := CheckLimits(raw); json.Valid(raw) && (err == nil || errors.Is(err, errTooDeep)) && !errors.Is(quick, err) {
+		t.Fatalf("%q: Read says %v, and CheckLimits %v", raw, err, quick)
 	}
 	if !readable {
 		return
@@ -174,6 +179,7 @@ func FuzzRead(f *testing.F) {
 	for _, seed := range []string{
 		`{"a":"\ud83d\ude00 \ud800\u0041 \udc00\ud800\udc00 \/\b\f\n\r\t\"\\","b":[-0,1e3,1E+400,0.5,true,null,{}]}`,
 		`{"a":01}`, `{"a":1,}`, `{"a":[1,]}`, `{"a":"\u12"}`, "{\"a\":\"12345678\t\"}", `{"a":-}`, `{"a":1.e1}`, `{,"a":1}`, nested(129),
+		`{"a":"\\\"` + strings.Repeat("[", 300) + `\\"}`, `{"s":"\\",` + nested(129)[1:],
 	} {
 		f.Add([]byte(seed))
 	}

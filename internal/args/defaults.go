@@ -3,6 +3,7 @@ package args
 import (
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -43,16 +44,23 @@ func schemaDefaults(schema gjson.Result, depth int) (defaults Defaults) {
 	return defaults
 }
 
-// ValueDefaults takes as defaults all that is in a JSON object, such as a handler's decoded input.
-func ValueDefaults(object []byte) Defaults { return valueDefaults(string(object), MaxDepth) }
+// ValueDefaults takes as defaults what is in a handler's decoded input, as
+// JSON, and would not be there had it been decoded from no arguments.
+func ValueDefaults(input, blank []byte) Defaults {
+	return valueDefaults(string(input), string(blank), MaxDepth)
+}
 
-func valueDefaults(raw string, depth int) (defaults Defaults) {
+func valueDefaults(raw, blank string, depth int) (defaults Defaults) {
 	if depth == 0 || !strings.HasPrefix(raw, "{") {
 		return nil
 	}
+	var zeros map[string]string
+	if strings.HasPrefix(blank, "{") {
+		zeros = maps.Collect(Members(blank))
+	}
 	for key, value := range Members(raw) {
-		if value != "null" {
-			defaults = append(defaults, memberDefault{key, value, valueDefaults(value, depth-1)})
+		if value != "null" && value != zeros[key] {
+			defaults = append(defaults, memberDefault{key, value, valueDefaults(value, zeros[key], depth-1)})
 		}
 	}
 	return defaults

@@ -29,7 +29,7 @@ func Absent(raw []byte) bool {
 func (d *Doc) Read(raw []byte) error {
 	switch {
 	case len(raw) > MaxSize:
-		return ErrTooLarge
+		return errTooLarge
 	case (len(raw) == 0 || raw[0] != '{') && Absent(raw):
 		return d.scanner.scan("{}")
 	}

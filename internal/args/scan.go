@@ -1,6 +1,7 @@
 package args
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -16,15 +17,50 @@ const (
 	MaxDepth = 128
 )
 
-// ErrTooLarge refuses arguments over MaxSize.
-var ErrTooLarge = fmt.Errorf("the arguments are larger than %d MiB", MaxSize>>20)
-
 var (
+	errTooLarge  = fmt.Errorf("the arguments are larger than %d MiB", MaxSize>>20)
 	errTooDeep   = fmt.Errorf("the arguments are nested deeper than %d levels", MaxDepth)
 	errNotObject = errors.New("the arguments must be an object")
 	errNotUTF8   = errors.New("the arguments are not valid UTF-8")
 	errNotJSON   = errors.New("the arguments are not valid JSON")
 )
+
+// CheckLimits refuses arguments that are too large or too deep, without reading them.
+func CheckLimits(raw []byte) error {
+	if len(raw) > MaxSize {
+		return errTooLarge
+	}
+	if len(raw) <= 2*MaxDepth || bytes.Count(raw, []byte("["))+bytes.Count(raw, []byte("{")) <= MaxDepth {
+		return nil
+	}
+	for i, depth := 0, 0; i < len(raw); i++ {
+		switch raw[i] {
+		case '{', '[':
+			if depth++; depth > MaxDepth {
+				return errTooDeep
+			}
+		case '}', ']':
+			depth--
+		case '"':
+			i = closingQuote(raw, i)
+		}
+	}
+	return nil
+}
+
+// closingQuote returns the end of the string that opens at i: the first quote after an even number of backslashes.
+func closingQuote(raw []byte, i int) int {
+	for {
+		n := bytes.IndexByte(raw[i+1:], '"')
+		if n < 0 {
+			return len(raw)
+		}
+		between := raw[i+1 : i+1+n]
+		if i += 1 + n; (n-len(bytes.TrimRight(between, `\`)))%2 == 0 {
+			return i
+		}
+	}
+}
 
 // A member is a key of an object, with the JSON of its value.
 type member struct {

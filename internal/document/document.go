@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/tailscale/hujson"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -98,15 +99,21 @@ func Parse(data []byte) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	if hujson.Extra(text + "\n").IsValid() { // nothing but space and comments
+		return nil, &Problem{Message: empty}
+	}
 	node, jsonErr := parseJSON(text)
 	if jsonErr == nil {
 		return node, nil
 	}
 	node, err = parseYAML(text)
-	if err != nil && meantJSON.MatchString(text) {
+	// YAML would give a meaning to a string that JSON refuses, such as "C:\apps".
+	if meantJSON.MatchString(text) && (err != nil || strings.Contains(jsonErr.Error(), `invalid literal: "`)) {
 		return nil, jsonErr
 	}
 	return node, err
 }
+
+const empty = "the file is empty"
 
 var tooDeep = fmt.Sprintf("the file is nested deeper than %d levels", MaxDepth)

@@ -14,13 +14,14 @@ import (
 )
 
 func parseYAML(text string) (*Node, error) {
+	text = version12.ReplaceAllString(text, "%YAML 1.1") // the only version that the parser will be told of
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var doc yaml.Node
 		err := decoder.Decode(&doc)
 		switch {
 		case errors.Is(err, io.EOF) && root == nil:
-			return nil, &Problem{Message: "the file is empty"}
+			return nil, &Problem{Message: empty}
 		case errors.Is(err, io.EOF):
 			r := yamlReader{anchored: map[*yaml.Node]*subtree{}}
 			tree, err := r.read(root, false)
@@ -37,6 +38,7 @@ func parseYAML(text string) (*Node, error) {
 }
 
 var (
+	version12 = regexp.MustCompile(`(?m)^%YAML 1\.2\b`)
 	yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 
 	// slips are common causes of syntax errors, which the parser's words do not name.
@@ -102,8 +104,8 @@ func (r *yamlReader) read(y *yaml.Node, inFlow bool) (subtree, error) {
 		if curlyQuoted.MatchString(y.Value) {
 			return subtree{}, problemAt(y, `%s is in typographic quotes; write plain " quotes`, printable.Quote(y.Value))
 		}
-		if inFlow && jsonComment.MatchString(y.Value) {
-			return subtree{}, problemAt(y, "YAML would read this comment as text; start it with #, or make the whole file JSON")
+		if lineComment.MatchString(y.Value) || inFlow && anyComment.MatchString(y.Value) {
+			return subtree{}, problemAt(y, "YAML would read this comment as text; start it with #, or put text in quotes")
 		}
 	}
 	t.node.Kind = kind
@@ -138,9 +140,10 @@ var (
 		"!!str": String, "!!timestamp": String, "!!merge": String, "!!seq": List, "!!map": Object,
 	}
 
-	// YAML takes both of these for ordinary text, which their author did not mean.
+	// YAML takes all of these for ordinary text, which their author did not mean.
 	curlyQuoted = regexp.MustCompile(`^[“„‘].*[”“’]$`)
-	jsonComment = regexp.MustCompile(`(^|\s)/[/*]`)
+	lineComment = regexp.MustCompile(`^//\s|\s//|/\*\s.*\*/`)
+	anyComment  = regexp.MustCompile(`(^|\s)/[/*]`)
 )
 
 // pair turns the alternating keys and values in n.Items into fields, and

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/toolgate/toolgate/internal/args"
 	"github.com/toolgate/toolgate/internal/printable"
@@ -32,8 +33,8 @@ func hostIn(operand args.Value) (test, error) {
 		}
 	}
 	return onString(func(text string) (Truth, string) {
-		u, err := url.Parse(text)
-		if err != nil || defaultPorts[u.Scheme] == 0 {
+		u, err := url.Parse(origin.FindString(text)) // a stray % further on has no bearing on the host
+		if err != nil || strings.ContainsFunc(text, unicode.IsControl) || defaultPorts[u.Scheme] == 0 {
 			return Unknown, "expected an http or https URL"
 		}
 		h, ok := hostOf(u)
@@ -65,6 +66,7 @@ func parseEntry(entry string) (host, bool) {
 }
 
 var (
+	origin = regexp.MustCompile(`^[A-Za-z]+://[^/?#]*`)
 	domain = regexp.MustCompile(`^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$`)
 
 	// Clients take a name that ends in a number for an address, as 127.1 or 0x7f000001.

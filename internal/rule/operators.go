@@ -45,12 +45,15 @@ var synonyms = map[string]string{
 
 var unescapeHTML = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
 
+// Missing is the detail of a condition that is false for want of a value.
+const Missing = "it is missing"
+
 const hugeNumber = "expected a number within ±(2^53-1)"
 
 // unfit is the result for a value of a kind that an operator does not take.
 func unfit(v args.Value, want string) (Truth, string) {
 	if v.Kind == args.Missing {
-		return False, "it is missing"
+		return False, Missing
 	}
 	return Unknown, "expected " + want + ", and it is " + v.Kind.String()
 }

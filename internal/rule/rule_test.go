@@ -53,12 +53,13 @@ func TestOperators(t *testing.T) {
 			values{`{"mode":"r"}`, `{"env":{"MODE":1}}`}, values{`{"mode":"w"}`, `[]`, `null`, `{"l":[{}]}`},
 			values{`{"Mode":"w"}`, `{"l":[{"id":1,"ID":2}]}`, `{"n":[1e16]}`, `{"n":1e999}`},
 		},
+		{"schema", `{"uniqueItems":true}`, values{`[[1],[2]]`}, values{`[[1],[1]]`, `[` + strings.Repeat("1,", 100) + `1]`}, values{`[` + strings.Repeat("[],", 100) + `1]`}},
 		{"runs_only", `["ls"]`, values{`"ls | ls -l"`, `["ls","a;b"]`}, values{`"ls; rm a"`, `null`}, values{`"$x"`, `["ls",1]`, `7`}},
 		{"runs_any", `["rm"]`, values{`"sudo rm a"`}, values{`"echo rm"`}, values{`"$x"`}},
 		{
 			"host_in", `["Example.com","*.example.org","api.test:8443","secure.test:443","[2001:db8::7]","127.0.0.1"]`,
 			values{
-				`"HTTPS://EXAMPLE.com.:1/a b"`, `"http://u:p@example.com"`, `"http://a.b.example.org"`, `"http://api.test:08443"`, `"https://secure.test"`,
+				`"HTTPS://EXAMPLE.com.:1/a b/50%-off"`, `"http://u:p@example.com"`, `"http://a.b.example.org"`, `"http://api.test:08443"`, `"https://secure.test"`,
 				`"http://[2001:DB8:0::7]:80"`, `"http://[::ffff:127.0.0.1]"`, `"http://127.0.0.1."`,
 			},
 			values{

@@ -133,6 +133,9 @@ func (s *inlineSchema) ambiguity(value any, schemas []*jsonschema.Schema) error 
 		var inner []*jsonschema.Schema
 		for _, node := range s.expand(schemas) {
 			inner = append(inner, forElements(node)...)
+			if node.UniqueItems && len(value) > maxUnique && slices.ContainsFunc(value, isContainer) {
+				return fmt.Errorf("expected at most %d elements where lists or objects must be unique", maxUnique)
+			}
 		}
 		for _, element := range value {
 			if err := s.ambiguity(element, inner); err != nil {
@@ -143,6 +146,15 @@ func (s *inlineSchema) ambiguity(value any, schemas []*jsonschema.Schema) error 
 		return s.ambiguousMember(value, s.expand(schemas))
 	}
 	return nil
+}
+
+// maxUnique bounds a check that the validator can be made to do in quadratic time.
+const maxUnique = 100
+
+func isContainer(value any) bool {
+	_, list := value.([]any)
+	_, object := value.(map[string]any)
+	return list || object
 }
 
 func (s *inlineSchema) ambiguousMember(object map[string]any, schemas []*jsonschema.Schema) error {
