@@ -7,14 +7,21 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgate/toolgate"
 )
 
 func callRows() []row {
-	return []row{{"call/200B", "A whole tools/call over the SDK's in-memory transport, to a typed handler that does nothing; the rules and the limit above", wholeCall}}
+	const work = "A whole tools/call over the SDK's in-memory transport, to a typed handler that does nothing; "
+	one := limit{plenty, time.Minute}
+	return []row{
+		{"call/limit", work + "one limit", func() result { return wholeCall(limitGate(nil, one)) }},
+		{"call/rules", work + "the rules and the limit above", func() result { return wholeCall(ruleGate(policyOf(1, one))) }},
+	}
 }
 
-func wholeCall() result {
-	args, gate := arguments(source(200)), ruleGate(policyOf(1, limit{plenty, time.Minute}))
+func wholeCall(gate *toolgate.Gate) result {
+	args := arguments(source(200))
 	gated, bare, control := connect(1, gate.Middleware), connect(1), connect(1)
 	defer gated.Close()
 	defer bare.Close()

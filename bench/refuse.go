@@ -59,7 +59,7 @@ func refusals() []refusal {
 		{"policy/yaml", "A YAML policy nested past 128", "deep", policies, fill("tools: ", "[", "", sizeLimit)},
 		{"policy/aliases", "YAML aliases that expand past 16 MiB", "aliases expand", policies, aliases},
 		{"script/depth", "A script nested past 100", "100 levels deep", scripts, fill(`{"code": "`, "$(", `"}`, sizeLimit)},
-		{"script/chain", "A pipeline past 500,000 marks", "500000 spaces", scripts, fill(`{"code": "`, "ls|", `ls"}`, sizeLimit)},
+		{"script/chain", "A pipeline past 100,000 marks", "100000 spaces", scripts, fill(`{"code": "`, "ls|", `ls"}`, sizeLimit)},
 	}
 }
 

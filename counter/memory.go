@@ -71,14 +71,16 @@ func (m *Memory) Reserve(_ context.Context, charges []Charge, usage []Usage) (ok
 }
 
 // reserveOne is Reserve for the usual call, which has one limit and so no locks to order.
-func (m *Memory) reserveOne(c *Charge) Usage {
+func (m *Memory) reserveOne(c *Charge) (usage Usage) {
 	h := m.hash(c.Key)
 	s := m.shard(h)
 	s.Lock()
 	e := s.find(h, c.Key)
 	now := m.now()
-	usage := e.read(now, c)
-	if usage.Wait == 0 {
+	if e != nil && e.bump(now, c) {
+		usage.Used = e.ledger.used - c.Amount
+		s.latest = max(s.latest, e.last[0].expires)
+	} else if usage = e.read(now, c); usage.Wait == 0 {
 		s.add(now, h, e, c)
 	}
 	s.Unlock()
@@ -98,7 +100,8 @@ func (m *Memory) Release(_ context.Context, charges []Charge) error {
 	now := m.now()
 	for i, h := range hashes {
 		if e := m.shard(h).find(h, charges[i].Key); e != nil {
-			e.ledger.release(now, &charges[i])
+			e.open().release(now, &charges[i])
+			e.close()
 		}
 	}
 	return nil
@@ -112,6 +115,7 @@ func (m *Memory) Reset(_ context.Context, key Key) error {
 	defer s.Unlock()
 	if e := s.find(h, key); e != nil {
 		e.ledger = Ledger{}
+		e.close()
 	}
 	return nil
 }

@@ -1,6 +1,8 @@
 package counter
 
 import (
+	"math/rand/v2"
+	"slices"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -24,6 +26,50 @@ func charge(t *testing.T, m *Memory, subject string, amount int64, ttl time.Dura
 		t.Fatal(err)
 	}
 	return usage[0]
+}
+
+// TestMemoryEqualsPlainLedgers covers the paths for one charge and for the last slot.
+func TestMemoryEqualsPlainLedgers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rand.New(rand.NewPCG(7, 8))
+		pick := func(choices ...int64) int64 { return choices[r.IntN(len(choices))] }
+		m, plain := NewMemory(), make([]Ledger, 2)
+		for step := range 100_000 {
+			from := r.IntN(2)
+			ledgers := plain[from : from+1+r.IntN(2-from)]
+			charges := make([]Charge, len(ledgers))
+			for i := range charges {
+				charges[i] = Charge{
+					Key: Key{"c", strconv.Itoa(from + i)}, Slot: pick(0, 0, 0, 0, 1, 2), Amount: pick(0, 1, 1, 1, 1, 1, 1, 3, 3, MaxAmount*int64(step%1000/999)),
+					Max: pick(-1, 5, 12, 30, MaxAmount, Unlimited), TTL: time.Duration(pick(1, 5, 5, 40)) * time.Second,
+				}
+				if charges[i].Amount == 0 && r.IntN(2) == 0 {
+					charges[i].TTL = 0
+				}
+			}
+			var err error
+			switch r.IntN(50) {
+			case 0:
+				ledgers[0], err = Ledger{}, m.Reset(t.Context(), charges[0].Key)
+			case 1, 2, 3, 4:
+				for i, c := range charges {
+					ledgers[i].Release(time.Now(), c)
+				}
+				err = m.Release(t.Context(), charges)
+			default:
+				got, want := make([]Usage, len(charges)), make([]Usage, len(charges))
+				fits, _ := Apply(time.Now(), ledgers, charges, want)
+				var ok bool
+				if ok, err = m.Reserve(t.Context(), charges, got); ok != fits || !slices.Equal(got, want) {
+					t.Fatalf("step %d, %+v: got %v %v, want %v %v", step, charges, ok, got, fits, want)
+				}
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(time.Duration(pick(0, 0, 1, 1, 1, 8)) * time.Second / 2)
+		}
+	})
 }
 
 func TestOneCallFreesAnIdleStore(t *testing.T) {

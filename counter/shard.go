@@ -1,6 +1,7 @@
 package counter
 
 import (
+	"math"
 	"math/bits"
 	"sync"
 )
@@ -15,12 +16,41 @@ type shard struct {
 	_       [16]byte // fills a cache line
 }
 
+// An entry is a counter. The usual charge adds to the slot that expires last,
+// so that slot is worked on here, away from the rest of the ledger's memory.
 type entry struct {
-	next   *entry
-	hash   uint64
-	key    Key
-	ledger Ledger
-	first  [1]slot // the ledger's memory, until it needs more
+	next    *entry
+	hash    uint64
+	key     Key
+	soonest int64   // no slot expires before this
+	last    [1]slot // newer than the ledger's last slot; also the ledger's memory, until it needs more
+	ledger  Ledger  // use it between open and close
+}
+
+func (e *entry) open() *Ledger {
+	if n := len(e.ledger.slots); n > 0 {
+		e.ledger.slots[n-1] = e.last[0]
+	}
+	return &e.ledger
+}
+
+func (e *entry) close() {
+	if slots := e.ledger.slots; len(slots) > 0 {
+		e.soonest, e.last[0] = slots[0].expires, slots[len(slots)-1]
+	} else {
+		e.soonest, e.last[0] = math.MinInt64, slot{expires: math.MinInt64}
+	}
+}
+
+// bump applies a charge that fits, falls in the last slot, and finds nothing
+// expired. It reports false for any other, and then changes nothing.
+func (e *entry) bump(now int64, c *Charge) bool {
+	last, after := &e.last[0], e.ledger.used+c.Amount
+	if now >= e.soonest || c.Slot != last.id || after > min(c.Max, MaxAmount-1) {
+		return false
+	}
+	e.ledger.used, last.amount, last.expires = after, last.amount+c.Amount, max(last.expires, now+int64(c.TTL))
+	return true
 }
 
 func (s *shard) bucket(hash uint64) **entry {
@@ -43,7 +73,8 @@ func (e *entry) read(now int64, c *Charge) Usage {
 	if e == nil {
 		return new(Ledger).read(now, c)
 	}
-	return e.ledger.read(now, c)
+	defer e.close()
+	return e.open().read(now, c)
 }
 
 // add charges the entry that find returned, or makes one.
@@ -57,11 +88,12 @@ func (s *shard) add(now int64, hash uint64, e *entry, c *Charge) {
 			s.resize(s.count + s.count/2)
 		}
 		e = &entry{next: *s.bucket(hash), hash: hash, key: c.Key}
-		e.ledger.slots = e.first[:0]
+		e.ledger.slots = e.last[:0]
 		*s.bucket(hash) = e
 		s.count++
 	}
-	e.ledger.add(now, c)
+	e.open().add(now, c)
+	e.close()
 	s.latest = max(s.latest, now+int64(c.TTL))
 }
 
@@ -75,7 +107,7 @@ func (s *shard) sweep(now int64) (visited int) {
 	for i := range s.buckets {
 		for link := &s.buckets[i]; *link != nil; {
 			e := *link
-			if e.ledger.expire(now); len(e.ledger.slots) > 0 {
+			if now < e.last[0].expires {
 				link = &e.next
 				continue
 			}

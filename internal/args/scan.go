@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -171,6 +172,9 @@ func (s *scanner) object(depth int) error {
 		start = s.at
 		if err := s.value(depth); err != nil {
 			return err
+		}
+		if len(s.members) == cap(s.members) {
+			s.members = slices.Grow(s.members, len(s.members)) // append would grow a long one in many small steps
 		}
 		s.members = append(s.members, member{key: key, raw: s.text[start:s.at]})
 	}

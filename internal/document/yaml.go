@@ -14,7 +14,9 @@ import (
 )
 
 func parseYAML(text string) (*Node, error) {
-	text = version12.ReplaceAllString(text, "%YAML 1.1") // the only version that the parser will be told of
+	if at := version12.FindStringIndex(text); at != nil {
+		text = text[:at[1]-1] + "1" + text[at[1]:] // the parser reads 1.2, but refuses to be told so
+	}
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var doc yaml.Node
@@ -38,7 +40,7 @@ func parseYAML(text string) (*Node, error) {
 }
 
 var (
-	version12 = regexp.MustCompile(`(?m)^%YAML 1\.2\b`)
+	version12 = regexp.MustCompile(`^(#.*\n|\n)*%YAML 1\.2\b`)
 	yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 
 	// slips are common causes of syntax errors, which the parser's words do not name.
@@ -65,7 +67,7 @@ func syntaxProblem(text string, err error) *Problem {
 		p.Message += "; save the file as UTF-8"
 	}
 	for _, slip := range slips {
-		if found := slip.ends.FindStringIndex(text); found != nil {
+		if found := slip.ends.FindStringIndex(text[:min(len(text), 64<<10)]); found != nil {
 			line, column := newPositions(text).at(found[1])
 			p.Message += fmt.Sprintf(" (at %d:%d, %s)", line, column-1, slip.advice)
 			break

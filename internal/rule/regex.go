@@ -7,7 +7,6 @@ import (
 	"regexp/syntax"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/toolgate/toolgate/internal/args"
 )
@@ -29,17 +28,9 @@ func regex(pattern args.Value) (test, error) {
 // A matcher is a regexp that is run only on text which holds a literal that
 // every match must hold. Looking for a literal is tens of times faster.
 type matcher struct {
-	re    *regexp.Regexp
-	needs []literal // a match holds at least one of these; nil if none is known
+	re      *regexp.Regexp
+	finders []*finder // nil if no such literals are known
 }
-
-type literal struct {
-	text string
-	fold bool // its ASCII letters match in either case
-}
-
-// maxLiterals bounds the passes over a text.
-const maxLiterals = 32
 
 func newMatcher(pattern string) (*matcher, error) {
 	tree, err := syntax.Parse(pattern, syntax.Perl)
@@ -50,143 +41,58 @@ func newMatcher(pattern string) (*matcher, error) {
 	if m.re, err = regexp.Compile(pattern); err != nil {
 		return nil, err
 	}
-	m.needs = needed(tree)
-	if slices.ContainsFunc(m.needs, func(l literal) bool { return l.fold }) {
+	needs := needed(tree)
+	if slices.ContainsFunc(needs, func(l literal) bool { return l.fold }) {
 		// The Kelvin sign and the long s are the only others that fold to ASCII letters.
-		m.needs = append(m.needs, literal{text: "\u212a"}, literal{text: "\u017f"})
+		needs = append(needs, literal{text: "\u212a"}, literal{text: "\u017f"})
+	}
+	for group := range slices.Chunk(needs, 8) {
+		m.finders = append(m.finders, newFinder(group))
 	}
 	return m, nil
 }
 
 func (m *matcher) match(s string) bool {
-	for _, l := range m.needs {
-		if l.fold && containsFold(s, l.text) || !l.fold && strings.Contains(s, l.text) {
+	for _, f := range m.finders {
+		if f.finds(s) {
 			return m.re.MatchString(s)
 		}
 	}
-	return m.needs == nil && m.re.MatchString(s)
+	return m.finders == nil && m.re.MatchString(s)
 }
 
-// containsFold reports whether s holds text, in any ASCII case. It may also
-// say yes for other text, since it takes [ for { and the like.
-func containsFold(s, text string) bool {
-	const lower = 0x20
-	for i := 0; i+len(text) <= len(s); i++ {
-		n := 0
-		for n < len(text) && s[i+n]|lower == text[n]|lower {
-			n++
+// A finder looks for the starts of several literals in one pass, by the
+// shift-and method: each byte of each literal has one bit of a word.
+type finder struct {
+	firsts, lasts uint64
+	places        [256]uint64 // for each byte, the bits at which it may stand
+}
+
+func newFinder(literals []literal) *finder {
+	f, bit := new(finder), uint64(1)
+	for _, l := range literals {
+		f.firsts |= bit
+		text := l.text[:min(len(l.text), 64/len(literals))]
+		for i := range len(text) {
+			f.places[text[i]] |= bit
+			if l.fold {
+				f.places[text[i]^('a'-'A')] |= bit // for other than a letter, a harmless extra
+			}
+			if i == len(text)-1 {
+				f.lasts |= bit
+			}
+			bit <<= 1
 		}
-		if n == len(text) {
+	}
+	return f
+}
+
+func (f *finder) finds(s string) bool {
+	var matched uint64 // the bits up to which some literal matches here
+	for i := range len(s) {
+		if matched = (matched<<1 | f.firsts) & f.places[s[i]]; matched&f.lasts != 0 {
 			return true
 		}
 	}
 	return false
-}
-
-// needed returns literals of which every match of re holds one, or nil.
-func needed(re *syntax.Regexp) (needs []literal) {
-	if all := spellings(re); all != nil {
-		return better(nil, all)
-	}
-	switch re.Op {
-	case syntax.OpLiteral:
-		fold := re.Flags&syntax.FoldCase != 0
-		for part := range strings.FieldsFuncSeq(string(re.Rune), func(r rune) bool { return !searchable(r, fold) }) {
-			needs = better(needs, []literal{{part, fold}})
-		}
-	case syntax.OpCapture, syntax.OpPlus:
-		return needed(re.Sub[0])
-	case syntax.OpRepeat:
-		if re.Min > 0 {
-			return needed(re.Sub[0])
-		}
-	case syntax.OpConcat:
-		// Neighbours are joined, since the parser has made e(val|xec) of eval|exec.
-		run := []literal{{}}
-		for _, sub := range re.Sub {
-			if run = joined(run, spellings(sub)); run == nil {
-				needs, run = better(needs, needed(sub)), []literal{{}}
-			}
-			needs = better(needs, run)
-		}
-	case syntax.OpAlternate:
-		return ofEach(re.Sub, needed)
-	}
-	return needs
-}
-
-// spellings returns every text that re can match, or nil if there are too many.
-func spellings(re *syntax.Regexp) (all []literal) {
-	switch re.Op {
-	case syntax.OpEmptyMatch, syntax.OpWordBoundary, syntax.OpNoWordBoundary,
-		syntax.OpBeginLine, syntax.OpEndLine, syntax.OpBeginText, syntax.OpEndText:
-		return []literal{{}}
-	case syntax.OpLiteral:
-		fold := re.Flags&syntax.FoldCase != 0
-		if !slices.ContainsFunc(re.Rune, func(r rune) bool { return !searchable(r, fold) }) {
-			return []literal{{string(re.Rune), fold}}
-		}
-	case syntax.OpCharClass:
-		for i := 0; i < len(re.Rune); i += 2 {
-			for r := re.Rune[i]; r <= re.Rune[i+1]; r++ {
-				if len(all) == 8 || !searchable(r, false) {
-					return nil
-				}
-				all = append(all, literal{text: string(r)})
-			}
-		}
-	case syntax.OpCapture, syntax.OpConcat:
-		all = []literal{{}}
-		for i := 0; i < len(re.Sub) && all != nil; i++ {
-			all = joined(all, spellings(re.Sub[i]))
-		}
-	case syntax.OpAlternate:
-		return ofEach(re.Sub, spellings)
-	}
-	return all
-}
-
-// searchable reports whether a rune of a pattern can be looked for as text.
-// U+FFFD also matches invalid bytes, and containsFold knows only ASCII.
-func searchable(r rune, fold bool) bool {
-	return r < utf8.RuneSelf || !fold && r != utf8.RuneError && utf8.ValidRune(r)
-}
-
-// ofEach gathers the literals of alternatives, or returns nil if one has none.
-func ofEach(alternatives []*syntax.Regexp, literals func(*syntax.Regexp) []literal) (all []literal) {
-	for _, re := range alternatives {
-		more := literals(re)
-		if all = append(all, more...); more == nil || len(all) > maxLiterals {
-			return nil
-		}
-	}
-	return all
-}
-
-// joined returns each head followed by each tail, or nil if those are too many or too long.
-func joined(heads, tails []literal) (all []literal) {
-	for _, head := range heads {
-		for _, tail := range tails {
-			if len(all) == maxLiterals || len(head.text)+len(tail.text) > 256 {
-				return nil
-			}
-			all = append(all, literal{head.text + tail.text, head.fold || tail.fold})
-		}
-	}
-	return all
-}
-
-// better returns the set that is less likely to turn up by chance.
-// One that holds the empty text is no better than none.
-func better(a, b []literal) []literal {
-	shortest := func(set []literal) int {
-		if set == nil {
-			return 0
-		}
-		return len(slices.MinFunc(set, func(x, y literal) int { return len(x.text) - len(y.text) }).text)
-	}
-	if sa, sb := shortest(a), shortest(b); sb > sa || sb == sa && len(b) < len(a) {
-		return b
-	}
-	return a
 }

@@ -2,6 +2,7 @@ package rule
 
 import (
 	"math/rand/v2"
+	"regexp/syntax"
 	"strings"
 	"testing"
 )
@@ -12,7 +13,7 @@ func checkMatcher(t *testing.T, pattern, text string) {
 		return
 	}
 	if got, want := m.match(text), m.re.MatchString(text); got != want {
-		t.Fatalf("%q on %q: got %v, want %v, with the literals %v", pattern, text, got, want, m.needs)
+		t.Fatalf("%q on %q: got %v, want %v", pattern, text, got, want)
 	}
 }
 
@@ -32,30 +33,41 @@ func TestMatcherAgreesWithRegexp(t *testing.T) {
 		return s
 	}
 	letters := []string{"a", "k", "K", "s", "S", "ab", "é", "É", "\u212a", "\u017f", "\ufffd", " ", "\n"}
-	syntax := append([]string{"|", "|", "(?i)", "(a|k)", "(?i:sk)", "(ab|)", "*", "+", "?", "{0,2}", "{2}", "[aé]", "[^a]", ".", `\b`, `\s`, "^", "$"}, letters...)
+	pieces := append([]string{"|", "|", "(?i)", "(a|k)", "(?i:sk)", "(ab|)", "*", "+", "?", "{0,2}", "{2}", "[aé]", "[^a]", ".", `\b`, `\s`, "[a-h][k-r]", "abababababababab", "^", "$"}, letters...)
 	for range 20_000 {
-		checkMatcher(t, join(syntax, 7), join(append(letters, "\xff"), 8))
+		checkMatcher(t, join(pieces, 7), join(append(letters, "\xff"), 8))
 	}
 }
 
 func TestMatcherFindsLiterals(t *testing.T) {
 	for pattern, want := range map[string]string{
 		`os\.system|subprocess|\bimport\s+socket`: "os.system subprocess import",
-		`(?i)drop\s+table`:                        "TABLE \u212a \u017f",
+		`(?i)drop\s+table`:                        "TABLE",
 		"[;&]|rm":                                 "& ; rm",
 		`\b(eval|exec)\s*\(`:                      "eval exec",
 		`rm|x*`:                                   "",
 	} {
-		m, err := newMatcher(pattern)
+		tree, err := syntax.Parse(pattern, syntax.Perl)
 		if err != nil {
 			t.Fatal(err)
 		}
 		var texts []string
-		for _, l := range m.needs {
+		for _, l := range needed(tree) {
 			texts = append(texts, l.text)
 		}
 		if got := strings.Join(texts, " "); got != want {
 			t.Errorf("%s: got %q, want %q", pattern, got, want)
 		}
+	}
+}
+
+func TestMatcherSkipsTextWithNoLiteral(t *testing.T) {
+	m, err := newMatcher(`(?i)\b(eval|exec|os\.system)\s*\(`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	m.re = nil // it must not be needed
+	if m.match("values = print(os.path, exe)") {
+		t.Error("it matched")
 	}
 }

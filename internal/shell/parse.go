@@ -14,7 +14,7 @@ import (
 const (
 	maxDepth  = 100     // levels of nesting, counted through sh -c and wrappers
 	maxFrames = 5000    // more stack frames than maxDepth levels need
-	maxMarks  = 500_000 // spaces and punctuation in one top-level command
+	maxMarks  = 100_000 // spaces and punctuation in one top-level command
 	maxPasses = 16      // how often nested scripts may have the same text read
 
 	// The parser takes a carriage return for a space, and bash takes it for a
