@@ -14,7 +14,7 @@ import (
 // The zero Policy denies everything.
 type Policy struct {
 	Description string          `json:"description,omitempty"`
-	Default     Action          `json:"default,omitempty"`     // for tools that are not in Tools: Deny (the default) or Allow
+	Default     Action          `json:"default,omitempty"`     // for tools that are not in Tools: ActionDeny (the default) or ActionAllow
 	Shadow      bool            `json:"shadow,omitempty"`      // record what would be refused, and refuse nothing
 	Hide        []string        `json:"hide,omitempty"`        // tool names, in which * matches any run of characters
 	HideDenied  bool            `json:"hide_denied,omitempty"` // also hide the tools that can never be called
@@ -26,8 +26,8 @@ type Policy struct {
 // A Tool is the part of a policy that governs one tool. The zero Tool allows every call.
 type Tool struct {
 	Description string `json:"description,omitempty"`
-	Action      Action `json:"action,omitempty"` // the default is Allow
-	Reason      string `json:"reason,omitempty"` // told to the agent on Deny, and to whoever is asked for approval
+	Action      Action `json:"action,omitempty"` // the default is ActionAllow
+	Reason      string `json:"reason,omitempty"` // told to the agent on ActionDeny, and to whoever is asked for approval
 	Hide        bool   `json:"hide,omitempty"`   // treat the tool as one that does not exist
 
 	Require    []Rule `json:"require,omitempty"`     // all must hold
