@@ -248,12 +248,12 @@ func TestFullServerRefusesWholeCalls(t *testing.T) {
 func TestNeedsFewCommands(t *testing.T) {
 	server := storetest.StartRedis(t)
 	admin := server.Client()
-	must(t, admin.ACLSetUser(t.Context(), "gate", "on", ">secret", "~{toolgate}:*",
+	must(t, admin.Do(t.Context(), "acl", "setuser", "gate", "on", ">secret", "~{toolgate}:*",
 		"+eval", "+evalsha", "+time", "+get", "+getrange", "+set", "+setrange", "+del").Err())
 	store := New(storetest.Client(t, &redis.Options{Addr: server.Addr, Username: "gate", Password: "secret"}), nil)
 	must(t, countertest.TestStore(t.Context(), store))
 
-	must(t, admin.ACLSetUser(t.Context(), "gate", "-getrange").Err())
+	must(t, admin.Do(t.Context(), "acl", "setuser", "gate", "-getrange").Err())
 	if err := store.Release(t.Context(), []counter.Charge{storetest.Charge("a", 1, 1)}); !redis.HasErrorPrefix(errors.Unwrap(err), "") {
 		t.Errorf("Release returned %v, want the server's refusal", err)
 	}

@@ -60,7 +60,7 @@ func Policy(tools []*mcp.Tool) []byte {
 	}
 	d.addTest(unlike("unlisted_tool", names), "", "deny")
 	return []byte(header +
-		d.skipped.section("# Refused, because a policy cannot spell their names:") +
+		d.skipped.section("# Refused, because their names would be misread in a policy:") +
 		d.hide.section("# Destructive tools. The agent neither sees them nor can call them.\n"+
 			"# To allow one, move it under tools, and change its test.\nhide:") +
 		d.tools.section("tools:") +
@@ -68,7 +68,7 @@ func Policy(tools []*mcp.Tool) []byte {
 }
 
 func (d *draft) addTool(tool *mcp.Tool) {
-	if strings.ContainsAny(tool.Name, "*,") || printable.Short(tool.Name) != tool.Name {
+	if strings.ContainsAny(tool.Name, "*,") || tool.Name == "all_tools" || printable.Short(tool.Name) != tool.Name {
 		d.skipped.add("#   %s", printable.Line(printable.Quote(tool.Name)))
 		return
 	}

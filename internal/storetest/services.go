@@ -93,7 +93,7 @@ func (s *Server) Start() {
 	Must(s.t, cmd.Start())
 	s.cmd = cmd
 	Await(s.t, func() error {
-		client := redis.NewClient(&redis.Options{Addr: s.Addr, DialerRetries: 1, MaxRetries: -1})
+		client := redis.NewClient(&redis.Options{Addr: s.Addr, MaxRetries: -1})
 		defer client.Close()
 		info, err := client.Info(context.Background()).Result()
 		if !strings.Contains(info, fmt.Sprintf("process_id:%d\r", cmd.Process.Pid)) || !strings.Contains(info, "\nloading:0") {
