@@ -68,6 +68,7 @@ func newWorld(t *testing.T, version string) *world {
 	}}, &mcp.ClientSessionOptions{ProtocolVersion: version})
 	w.must(err)
 	t.Cleanup(func() { w.client.Close() })
+	synctest.Wait() // the client subscribes to changes in the background
 	return w
 }
 

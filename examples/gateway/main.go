@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -74,6 +75,9 @@ func run(ctx context.Context, policyFile string, upstream, downstream mcp.Transp
 	err = proxy.serve(ctx, downstream)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
+	}
+	if errors.Is(err, io.ErrClosedPipe) || errors.Is(err, syscall.EPIPE) {
+		return nil // the client left while it was being answered
 	}
 	return err
 }
