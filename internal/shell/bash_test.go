@@ -35,7 +35,7 @@ var grammar = map[byte][]string{
 	'C': {"ok", "ok", "ok", "ok", "ok", "ok", "ok a", "'ok'", `o\k`, "sub safe", "sub safe", "sub «W»", "bad", "«W»"},
 	'W': {
 		"a", "a", "-r", "-f", "safe", "risky", "x", "1", "*", "~", "{a,b}", "$x", `"$x"`, `"$_"`, "'a; bad'", `"a | bad"`, "«Q»", `"«W»"`, "a«N»",
-		"$(«S»\n)", "\"$(«S»\n)\"", "`«S»`", "<(«S»\n)", "${x:-«W»}", `"${y:-«W»}"`, "${x#«W»}", `"${x/a/«W»}"`, "$((1+2))", "$((x))", "${x@P}", "${!x}",
+		"$(«S»\n)", "\"$(«S»\n)\"", "`«S»`", "<(«S»\n)", "${x:-«W»}", `"${y:-«W»}"`, "${x#«W»}", `"${x/a/«W»}"`, "$((1+2))", "$((x))", "$?", "$(($(«C» «W» | wc -l)))", "${x@P}", "${!x}",
 		"`bad`", `"${y:-'$(bad)'}"`, "${y:-<(bad)}", "'$(bad)'", "'a[$(bad)]'", `\$\(bad\)`, `$'\x62ad'`, "b?d", "{bad,a}", "-v", "@(«W»)", "\"$(cat <<'E'\na «N»\nE\n)\"",
 	},
 	'N': {
@@ -93,7 +93,7 @@ func stubs(t *testing.T, programs ...string) func(script string) [][]string {
 		t.Skip("needs a Unix bash")
 	}
 	bin, dir := t.TempDir(), t.TempDir()
-	for _, name := range append(programs, "bash", "sh", "cat") {
+	for _, name := range append(programs, "bash", "sh", "cat", "wc") {
 		if target, err := exec.LookPath(name); err == nil {
 			if err := os.Symlink(target, filepath.Join(bin, name)); err != nil {
 				t.Fatal(err)
@@ -166,7 +166,7 @@ func compare(t *testing.T, l *List, run func(string) [][]string, forbidden func(
 }
 
 func TestAllowListAgainstBash(t *testing.T) {
-	l := mustList(t, true, "ok", "sub safe", "cat", "printf", "[", "read", "declare", "eval", "trap", "x=")
+	l := mustList(t, true, "ok", "sub safe", "cat", "wc", "printf", "[", "read", "declare", "eval", "trap", "x=")
 	compare(t, l, stubs(t), func(argv []string) bool {
 		return argv[0] != "ok" && (argv[0] != "sub" || argv[1] != "safe")
 	})

@@ -24,17 +24,13 @@ func (j *judge) command(args []word) {
 		j.tooDeep()
 		return
 	}
-	program, name := args[0], args[0].text
-	if !j.allow && program.open && !program.many && strings.Contains(program.tail, "/") {
-		name = program.tail // the base name is known
-	} else if program.open && (!j.allow || !program.home) {
-		j.doubt("the program %s is only known at run time", quote(name))
-		return
-	}
-	if j.allow {
+	switch program := args[0]; {
+	case j.allow && (!program.open || program.home):
 		j.allowed(program, args[1:])
-	} else {
-		j.denied(strings.Trim(path.Base(name), "=\r"), args[1:]) // to zsh, =rm is the path of rm
+	case !j.allow && program.base() != "":
+		j.denied(strings.Trim(program.base(), "=\r"), args[1:]) // to zsh, =rm is the path of rm
+	default:
+		j.doubt("the program %s is only known at run time", quote(program.text))
 	}
 }
 
@@ -123,10 +119,24 @@ func (j *judge) shellCommand(shell string, args []word) bool {
 		}
 	case j.allow && len(args) > 0 && odd == "" && args[0].start() != "" && !startsWithAny(args[0].start(), "-+"):
 		return false
+	case !j.allow && odd == "" && slices.Contains(shells, shell) && shell != "ksh": // ksh runs a missing file's name as a script
+		j.file(args, shell)
 	default:
 		j.doubt("the commands that %s reads are only known at run time", shell)
 	}
 	return true
+}
+
+// stream matches the last part of paths such as /dev/stdin and /dev/fd/3.
+var stream = regexp.MustCompile(`^(std(in|out|err)|tty|[0-9]+)$`)
+
+// file judges "sh f" and "source f" for a deny-list, to which they are like "./f",
+// unless f is the shell's input or the script has redirected to it.
+func (j *judge) file(args []word, reader string) {
+	if len(args) == 0 || stream.MatchString(args[0].base()) || j.redirected[args[0].base()] || startsWithAny(args[0].text, "-") {
+		j.doubt("the commands that %s reads are only known at run time", quote(reader))
+	}
+	j.command(args)
 }
 
 // code judges words that a shell joins and runs as a script.
@@ -140,6 +150,9 @@ func (j *judge) code(args []word, shell string) {
 
 // storeCount matches the directive with which printf assigns to a variable.
 var storeCount = regexp.MustCompile(`(^|[^%])(%%)*%[^a-zA-Z%]*[hjlLtz]*n`)
+
+// inheritedTrap matches the traps that may run inside $(...).
+var inheritedTrap = regexp.MustCompile(`(?i)ERR|DEBUG`)
 
 // builtin judges the builtins that assign variables or run their arguments.
 func (j *judge) builtin(name string, args []word) {
@@ -160,10 +173,13 @@ func (j *judge) builtin(name string, args []word) {
 	case "trap":
 		if args = afterDashes(args); len(args) > 0 && (len(args) > 1 || args[0].many) && !only(args[0].text, "-lp") {
 			j.code(args[:1], j.shell)
+			if j.allow && slices.ContainsFunc(args[1:], func(w word) bool { return w.open || inheritedTrap.MatchString(w.text) }) {
+				j.doubt("a trap on ERR or DEBUG can change what a substitution yields")
+			}
 		}
 	case "source", ".":
 		if !j.allow {
-			j.doubt("the commands that %s reads are only known at run time", quote(name))
+			j.file(afterDashes(args), name)
 		}
 	case "alias", "hash", "enable", "let", "fc", "compgen", "complete", "bind", "emulate":
 		if name == "let" || name == "fc" || len(args) > 0 && (name != "hash" || slices.ContainsFunc(args, hasFlag("p"))) {
@@ -182,7 +198,8 @@ func (j *judge) builtin(name string, args []word) {
 		if len(args) == 1 && !args[0].many {
 			return
 		}
-		if rest := assign("v", "v"); len(rest) > 0 && (rest[0].open || storeCount.MatchString(rest[0].text)) {
+		if rest := assign("v", "v"); len(rest) > 0 &&
+			(rest[0].couldBeFlags() || j.allow && (rest[0].open || storeCount.MatchString(rest[0].text))) {
 			j.oneWord(rest[0])
 		}
 	case "wait":

@@ -19,6 +19,8 @@ type judge struct {
 	stored map[string]kind // the worst value that the script gives each variable
 	needed map[string]kind // the worst value that each may have
 	order  []string        // the keys of needed, so that messages do not vary
+
+	redirected map[string]bool // the base names of the files in redirections so far
 }
 
 // A verdict holds the first finding of each sort.
@@ -37,7 +39,7 @@ const (
 )
 
 func newJudge(l *List, size int) *judge {
-	return &judge{List: l, work: maxPasses*size + 1<<16, stored: map[string]kind{}, needed: map[string]kind{}}
+	return &judge{List: l, work: maxPasses*size + 1<<16, stored: map[string]kind{}, needed: map[string]kind{}, redirected: map[string]bool{}}
 }
 
 func (j *judge) result() (holds bool, cause string, err error) {
@@ -122,10 +124,8 @@ func (j *judge) checkName(name string) {
 }
 
 func kindOf(w word) kind {
-	if parts := unquote(w.node); len(parts) == 1 {
-		if _, ok := parts[0].(*syntax.ArithmExp); ok {
-			return number
-		}
+	if parts := unquote(w.node); len(parts) == 1 && isNumeric(parts[0]) {
+		return number
 	}
 	switch {
 	case numeral.MatchString(w.text) && (w.text != "" || !w.open):

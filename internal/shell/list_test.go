@@ -70,6 +70,7 @@ var allowCases = map[string][]string{
 		"GOOS=linux ls", "GOOS=$(ls); ls", "export GOOS=linux", "sudo touch x", "~/bin/tool a",
 		"sh -c ls", "/bin/bash -lc 'ls | cat'", "bash -euo pipefail -c ls", "bash --norc -c -- ls", `sh -c 'ls "$@"' _ "$x"`, `zsh -c "sh -c 'ls'"`,
 		"sh -c 'ls &>/dev/null'", "bash run.sh", "eval ls", "trap ls EXIT", "set -euo pipefail",
+		"for i in $(seq 1 3); do ls $((i*2)); done", "[[ $(ls | wc -l) -gt 3 ]]", "[ $(ls | grep a | wc -l) -gt 3 ]",
 	},
 	denied: {
 		"touch", "ls; touch", "ls\ntouch", "ls | touch", "ls & touch", "git", "git statusx", "git -C x status", "git log$x", "./ls", "/bin/ls", "LS", "'~/bin/tool'",
@@ -87,6 +88,8 @@ var allowCases = map[string][]string{
 		"$cmd", `"$cmd" a`, "l$x", "l?", "[l]s", "{ls,x}", "$(ls)", "git $verb", "git sta*", `eval "$x"`, "ls | sh", "bash -s", `sh -c "ls $x"`, `bash "$x"`,
 		"bash --rcfile x -c ls", "bash -k -c 'ls PATH=.'", "bash -ic ls", "set -k", `ls "unclosed`, "ls\x00", `$'ls\0x'`, "ls \xff",
 		"ls ${x@P}", "ls ${!x}", "ls $((x))", "ls $((_))", "ls ${a[x]}", "ls ${x:y}", "[[ $x -eq 1 ]]", "[[ -v 'a[$(touch)]' ]]", "[[ 'a[$(touch)]' -eq 1 ]]",
+		"ls $(($(wc -l *)))", `ls $(($(wc -l "$f")))`, "ls $(($(ls; wc -l)))", "ls $(($(ls && wc -l)))", "ls $(($(wc -l | cat)))", "ls $(($(seq -f x 1)))", "ls $(($(wc -l 2>&1)))",
+		"ls $(($(wc -l < >(ls))))", "set -E; trap 'cat f' ERR",
 		"for x in $(ls); do ls $((x)); done", "[ -v 'a[$(touch)]' ]", "[ $(ls) ]", `[ "$_" "$_" ]`, "printf %n PATH", `printf "$_" PATH .`,
 		`ls "${x:-'$(touch)'}"`, `ls "${x:-"$"(touch)}"`, "ls ${x:-<(touch)}", "[[ a == @($(touch)) ]]", "[[ a =~ (<(touch)) ]]", "ls {$,}{x@P}", "ls {Z..a}'$(touch)'",
 		"ls \"$\\\n(touch)\"", "(ls ''#; touch\n)", "ls `ls '`; touch; `'`",
@@ -100,7 +103,7 @@ var allowCases = map[string][]string{
 
 func allowList(tb testing.TB) *List {
 	return mustList(tb, true, "ls", "cat", "grep", "git status", "git commit", "GOOS=", "command -v", "printf", "[", "sudo",
-		"read", "export", "unset", "eval", "trap", "set", "bash run.sh", "~/bin/tool")
+		"read", "export", "unset", "eval", "trap", "set", "bash run.sh", "~/bin/tool", "seq", "wc")
 }
 
 func TestAllowList(t *testing.T) { checkScripts(t, allowList(t), allowCases) }
@@ -115,6 +118,9 @@ var denyCases = map[string][]string{
 		"ls | xargs grep shutdown", "ls | xargs rm --", "ls | xargs -I{} rm ./{}", "find . -name '*.o' -exec rm {} +", `find src -exec git add {} \;`, `find "$d/src" -name shutdown`, `sudo env "PATH=$PATH" ls`,
 		"find . -maxdepth 1 -type l", "bash -c 'git pull'", "bash --version", "eval 'ls'", "trap 'rm x' EXIT", "trap - EXIT", "set -eux", "hash -r", "./deploy.sh",
 		"su app -c ls", "echo $((RANDOM % 3)) ${PIPESTATUS[0]}", "echo x >&2",
+		"bash build.sh", `sh -ex ci/build.sh "$x" >log`, "source venv/bin/activate && pytest", ". ~/.profile", `. "$HOME/.cargo/env"`,
+		`B='\033[1m'; printf "${B}%s\n" "$x"`, "trap 'echo failed' ERR",
+		"make; rc=$?; [[ $rc -ne 0 ]]", "n=${#a[@]}; echo ${a[n-1]}", "n=$(wc -l <f); echo $((n+1))", "t=$(date +%s); echo $(($(date +%s) - t))",
 	},
 	denied: {
 		"rm -rf x", "rm -fr x", "rm -f x -r", "rm -vrf x", "/bin/rm -rf x", `\rm "-r"f`, `$'r\155' -rf`, "rm -rf $x", `rm -rf"$x"`, `"$d/rm" -rf`, "~/rm -rf", "git push\r\n",
@@ -127,10 +133,13 @@ var denyCases = map[string][]string{
 		`find . -exec rm -rf {} \;`, "find . -exec ls {} + -execdir shutdown ';'", `find . -name -exec -exec shutdown \;`, `find . -exec sh -c 'git push' \;`,
 		"su -c shutdown", "su - root -c 'git push'", "flock f shutdown", "flock f -c 'git push'", "./bash -ec shutdown", "bash -i -c shutdown", "fish -c shutdown",
 		"eval git push", "eval 'git push'", "trap 'git push' EXIT", "trap -- '-x; git push' EXIT", "ls # \\\ngit push", "coproc shutdown", "zsh -c '=shutdown'",
+		"sh /sbin/shutdown",
 	},
 	unjudged: {
 		"$x", "$d/ls", "git $verb", `git "$verb"`, `git "p$x"`, "git pus?", "git {push,x}", `rm "$x"`, "rm $d/x", "rm *", `rm -r "-$x"`, "/bin/r? -rf", "{rm,-rf}",
-		"cat f | sh", "bash <<E\nls\nE", "bash f", "source f", ". <(ls)", `eval "$x"`, `sh -c "$x"`, `trap "$x" EXIT`, "sudo -s", "su", "su root", "sudo $x", `sudo "$x" ls`,
+		"cat f | sh", "bash <<E\nls\nE", ". <(ls)", `eval "$x"`, `sh -c "$x"`, `trap "$x" EXIT`, "sudo -s", "su", "su root", "sudo $x", `sudo "$x" ls`,
+		"sh /dev/stdin", "source /dev/fd/3", `. "$d/stdin"`, "bash -s f", "sh -", `bash "$f"`, "bash <(ls)", "source -p /dev stdin", "ksh 'git push'", "echo git push >f; sh ./f",
+		"wc() { cat f; }; echo $(($(wc -l)))", "n=$?$(cat f); ((n))", "(($(wc -l < >(cat f))))", "(($(wc -l <${x:->(cat f)})))", `f=-v; printf "$f" x y`,
 		"ls | xargs rm", "ls | xargs git", "ls | xargs env", "xargs -I{} {}", "xargs -I% sh -c 'echo %'", `find . -exec {} \;`, "find . $(ls)", `env -S 'rm\_-rf'`,
 		"timeout $e 5 shutdown", "a=(x)#; shutdown", "a=([1]=#); shutdown\n)", "alias l=shutdown", "hash -p /sbin/shutdown ls", "PS4='$(shutdown)'; set -x", "BASH_ENV=f bash -c ls", "env 'BASH_FUNC_ls%%=() { shutdown; }' bash -c ls",
 		"x='a[$(shutdown)]'; echo $((x))", "read x; ((x))", "declare -i x", "declare -n x=y", "declare -a 'x=($(shutdown))'", "let x", "mapfile -C shutdown", "unset 'a[$(shutdown)]'",

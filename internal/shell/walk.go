@@ -73,8 +73,8 @@ func (s *script) visit(node syntax.Node) bool {
 	case *syntax.FuncDecl:
 		name := cmp.Or(n.Name, &syntax.Lit{}).Value
 		s.forbid("it defines the function %s", quote(name))
-		if name == "cat" { // firstLine relies on it
-			s.doubt(`the script redefines "cat"`)
+		if slices.Contains([]string{"cat", "date", "nproc", "seq", "wc"}, name) { // firstLine and isNumeric rely on them
+			s.doubt("the script redefines %s", quote(name))
 		}
 	case *syntax.CoprocClause:
 		s.forbid(`it sets the variable "COPROC"`)
@@ -168,6 +168,7 @@ func (s *script) redirect(r *syntax.Redirect) {
 	}
 	if _, pipe := r.Word.Parts[0].(*syntax.ProcSubst); !target.is("/dev/null") && (!pipe || len(r.Word.Parts) > 1) {
 		s.forbid("it redirects to or from the file %s", quote(target.text))
+		s.redirected[target.base()] = true
 	}
 }
 

@@ -1,7 +1,9 @@
 package shell
 
 import (
+	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -49,6 +51,17 @@ func (w word) start() string {
 		return w.head
 	}
 	return w.text
+}
+
+// base returns the last part of the path w, or "" if that is not known.
+func (w word) base() string {
+	switch {
+	case !w.open:
+		return path.Base(w.text)
+	case !w.many && strings.Contains(w.tail, "/"):
+		return path.Base(w.tail)
+	}
+	return ""
 }
 
 func only(s, set string) bool { return strings.Trim(s, set) == "" }
@@ -143,8 +156,8 @@ func (r *wordReader) part(part syntax.WordPart, quoted bool) {
 	case *syntax.ParamExp:
 		// "$@" and "${a[@]}" are several words in spite of the quotes.
 		several := !quoted || p.Param.Value == "@" || p.Excl || isAll(p.Index) || p.Exp != nil && !isText(p.Exp.Word)
-		numeric := p.Length || p.Short && strings.Contains("$?#!", p.Param.Value)
-		r.gap(several && !numeric, several && !numeric)
+		several = several && !isNumeric(p)
+		r.gap(several, several)
 	case *syntax.CmdSubst:
 		if line := firstLine(p); quoted && line != "" {
 			r.known = append(r.known, line...)
@@ -179,6 +192,42 @@ func firstLine(c *syntax.CmdSubst) string {
 		text = strings.TrimLeft(text, "\t")
 	}
 	return text[:strings.IndexAny(text+"\n", "\\\n")]
+}
+
+// counting matches the usual commands that print nothing but numbers.
+var counting = regexp.MustCompile(`^(wc -[clmw]|date \+%s|nproc|seq( [0-9]+){1,3}) $`)
+
+// isNumeric reports whether an expansion yields nothing but numbers.
+func isNumeric(part syntax.WordPart) bool {
+	switch p := part.(type) {
+	case *syntax.ArithmExp:
+		return true
+	case *syntax.ParamExp:
+		return p.Length || p.Short && strings.Contains("$?#!", p.Param.Value)
+	case *syntax.CmdSubst:
+		if len(p.Stmts) != 1 || p.Backquotes {
+			return false
+		}
+		last := p.Stmts[0]
+		if b, ok := last.Cmd.(*syntax.BinaryCmd); ok && b.Op == syntax.Pipe && len(last.Redirs) == 0 {
+			last = b.Y
+		}
+		call, ok := last.Cmd.(*syntax.CallExpr)
+		if !ok || len(call.Assigns) > 0 || len(call.Args) > 4 || slices.ContainsFunc(last.Redirs, addsOutput) {
+			return false
+		}
+		var text strings.Builder
+		for _, arg := range call.Args {
+			text.WriteString(arg.Lit() + " ")
+		}
+		return counting.MatchString(text.String())
+	}
+	return false
+}
+
+// addsOutput reports whether r may put other text among a command's output, as 2>&1 and >(...) do.
+func addsOutput(r *syntax.Redirect) bool {
+	return r.Op != syntax.RdrIn || slices.ContainsFunc(r.Word.Parts, func(p syntax.WordPart) bool { _, ok := p.(*syntax.ProcSubst); return ok })
 }
 
 // isText reports whether w is absent or free of quotes and expansions.
