@@ -34,8 +34,10 @@ func main() {
 	defer stop()
 	cmd := exec.Command(os.Args[3], os.Args[4:]...)
 	cmd.Stderr = os.Stderr
+	killRest := inGroup(cmd)
 	upstream := &mcp.CommandTransport{Command: cmd, TerminateDuration: time.Second}
-	if err := run(ctx, os.Args[1], upstream, &mcp.StdioTransport{}, slog.Default()); err != nil && ctx.Err() == nil {
+	err := run(ctx, os.Args[1], upstream, &mcp.StdioTransport{}, slog.Default())
+	if killRest(); err != nil && ctx.Err() == nil {
 		fmt.Fprintln(os.Stderr, "gateway:", err)
 		os.Exit(1)
 	}

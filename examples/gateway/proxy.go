@@ -24,7 +24,6 @@ type proxy struct {
 	server   *mcp.Server
 	upstream *mcp.ClientSession
 	log      *slog.Logger
-	serving  context.Context // when it ends, so do the calls in progress
 
 	mu    sync.Mutex
 	names []string // of the tools on offer
@@ -60,7 +59,15 @@ func connect(ctx context.Context, transport mcp.Transport, log *slog.Logger) (*p
 
 // serve answers one client until it leaves or ctx ends.
 func (p *proxy) serve(ctx context.Context, transport mcp.Transport) error {
-	p.serving = ctx
+	// Run waits for requests and does not cancel them, be they with the server or waiting for approval.
+	p.server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(request context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			request, cancel := context.WithCancel(request)
+			defer cancel()
+			defer context.AfterFunc(ctx, cancel)()
+			return next(request, method, req)
+		}
+	})
 	return p.server.Run(ctx, transport)
 }
 
@@ -97,10 +104,6 @@ func (p *proxy) offer(tool *mcp.Tool) {
 
 // call forwards a call that the gate has admitted. Cancellation travels with ctx.
 func (p *proxy) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(p.serving, cancel)()
-
 	params := &mcp.CallToolParams{Name: req.Params.Name, Meta: maps.Clone(req.Params.Meta)}
 	// These keys describe the client's connection, not the server's.
 	maps.DeleteFunc(params.Meta, func(key string, _ any) bool { return strings.HasPrefix(key, "io.modelcontextprotocol/") })

@@ -32,7 +32,15 @@ func (t *tap) Write(ctx context.Context, message jsonrpc.Message) error {
 		t.waiting.Store(req.ID, ctx.Value(structuredKey{}))
 		context.AfterFunc(ctx, func() { t.waiting.Delete(req.ID) })
 	}
-	return t.Connection.Write(ctx, message)
+	// A write to a server that has stopped reading would ignore ctx.
+	written := make(chan error, 1)
+	go func() { written <- t.Connection.Write(ctx, message) }()
+	select {
+	case err := <-written:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (t *tap) Read(ctx context.Context) (jsonrpc.Message, error) {

@@ -1,0 +1,83 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// TestMain also plays the gateway and a server, for tests that need real processes.
+func TestMain(m *testing.M) {
+	switch {
+	case len(os.Args) > 2 && os.Args[2] == "--":
+		main()
+	case len(os.Args) > 1 && os.Args[1] == "stuck-server":
+		server := mcp.NewServer(&mcp.Implementation{Name: "stuck"}, nil)
+		for _, name := range []string{"work", "risky"} {
+			server.AddTool(&mcp.Tool{Name: name, InputSchema: map[string]any{"type": "object"}}, nil)
+		}
+		_ = server.Run(context.Background(), &mcp.IOTransport{Reader: stuckReader{os.Stdin}, Writer: os.Stdout})
+	default:
+		os.Exit(m.Run())
+	}
+}
+
+// A stuckReader stops reading at the first call, and says so.
+type stuckReader struct{ io.ReadCloser }
+
+func (r stuckReader) Read(p []byte) (int, error) {
+	n, err := r.ReadCloser.Read(p)
+	if strings.Contains(string(p[:n]), "tools/call") {
+		_, _ = os.Stderr.WriteString("stuck\n")
+		time.Sleep(5 * time.Minute)
+	}
+	return n, err
+}
+
+func TestASignalEndsEverythingWhileCallsAreStuck(t *testing.T) {
+	w := &world{T: t, policyFile: filepath.Join(t.TempDir(), "policy.yaml")}
+	w.setPolicy("tools: {work: {}, risky: {action: require_approval}}")
+	// Every process holds this pipe, so it closes only when all have ended.
+	stderr, held, err := os.Pipe()
+	w.must(err)
+	defer stderr.Close()
+	w.must(stderr.SetReadDeadline(time.Now().Add(time.Minute)))
+	gateway := exec.Command(os.Args[0], w.policyFile, "--", "sh", "-c", `"$0" stuck-server; true`, os.Args[0])
+	gateway.Stderr = held
+
+	asked := make(chan struct{})
+	client := mcp.NewClient(&mcp.Implementation{Name: "client"}, &mcp.ClientOptions{
+		ElicitationHandler: func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			close(asked)
+			<-ctx.Done()
+			return nil, ctx.Err()
+		},
+	})
+	session, err := client.Connect(t.Context(), &mcp.CommandTransport{Command: gateway}, &mcp.ClientSessionOptions{ProtocolVersion: "2025-11-25"})
+	held.Close()
+	w.must(err)
+	t.Cleanup(func() { session.Close() })
+
+	for _, name := range []string{"work", "risky"} {
+		params := &mcp.CallToolParams{Name: name, Arguments: map[string]string{"more than a pipe holds": strings.Repeat("x", 1<<20)}}
+		go session.CallTool(t.Context(), params) //nolint:errcheck // it is never answered
+	}
+	<-asked
+	_, err = stderr.Read(make([]byte, 1))
+	w.must(err)
+
+	w.must(gateway.Process.Signal(syscall.SIGTERM))
+	if log, err := io.ReadAll(stderr); err != nil {
+		t.Errorf("a process is still running: %v\n%s", err, log)
+	}
+}
