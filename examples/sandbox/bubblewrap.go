@@ -22,7 +22,7 @@ var confinement = strings.Fields(`
 	--clearenv --setenv PATH /opt:/usr/local/bin:/usr/bin:/bin --setenv HOME /work --setenv LANG C.UTF-8
 	--ro-bind /usr /usr --ro-bind-try /bin /bin --ro-bind-try /lib /lib --ro-bind-try /lib64 /lib64
 	--ro-bind-try /etc/alternatives /etc/alternatives --ro-bind-try /etc/ld.so.cache /etc/ld.so.cache
-	--proc /proc --remount-ro /proc --dev /dev --remount-ro /dev
+	--proc /proc --remount-ro /proc --dev /dev --size 16777216 --tmpfs /dev/shm --remount-ro /dev
 	--size 67108864 --tmpfs /work --size 16777216 --tmpfs /tmp --chdir /work`)
 
 // rlimits is the command that starts an interpreter under its resource limits.
@@ -73,6 +73,9 @@ func interpret(language, code string, out *output) error {
 	out.stop = cancel
 	defer endLeftovers()
 
+	if strings.HasPrefix(code, "-") && language == "node" {
+		code = " " + code // node would take it for an option
+	}
 	args := slices.Concat(rlimits, interpreters[language], []string{code})
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Stdout, cmd.Stderr = out, out

@@ -47,6 +47,8 @@ func TestLanguages(t *testing.T) {
 	c.wantJS("1+1", "2")
 	c.wantRun("python", "open('kept', 'w').write('é'); print(6 * 7)", "42")
 	c.wantRun("node", "console.log(require('fs').readFileSync('kept', 'utf8'))", "é")
+	c.wantRun("node", "-1; console.log(2)", "2")
+	c.wantRun("python", "import multiprocessing; print(multiprocessing.Pool(1).apply(abs, [-3]))", "3")
 	c.wantRun("bash", "cat kept; echo ' failed' >&2; exit 3", "error: é failed\nexit status 3")
 	c.want("exec_code", args{"language": "bash", "code": "ls", "session": "other"}, "(no output)")
 }
@@ -75,7 +77,7 @@ func TestConfinement(t *testing.T) {
 		{"python", fmt.Sprintf("import socket; socket.create_connection(('127.0.0.1', %d))", port), "error: *Connection refused*"},
 		{"bash", "cat " + hostFile, "error: *No such file*"},
 		{"bash", "echo ${SERVER_SECRET-unset}", "unset"},
-		{"bash", "for d in / /usr /etc /opt /dev /dev/shm /tmp /work; do [ -w $d ] && echo $d; done", "/tmp\n/work"},
+		{"bash", "for d in / /usr /etc /opt /dev /dev/shm /tmp /work; do [ -w $d ] && echo $d; done", "/dev/shm\n/tmp\n/work"},
 		{"bash", "readlink -v /proc/1/fd/1", "error: *Permission denied*"},
 		{"bash", "ulimit -u; ulimit -n", "64\n256"},
 		{"bash", "head -c 70M /dev/zero > big; rm big", "*No space left*"},

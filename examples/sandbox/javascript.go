@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/dop251/goja"
 	"github.com/dop251/goja/parser"
@@ -11,8 +12,8 @@ import (
 // prelude takes a function that prints a line, and defines console on it.
 const prelude = `print => {
 	const show = value => {
-		if (typeof value !== "object" || value instanceof Error) return String(value);
-		try { return JSON.stringify(value); } catch { return String(value); }
+		if (typeof value !== "object" || value instanceof Error || value instanceof RegExp) return String(value);
+		try { return JSON.stringify(value, (_, v) => v instanceof Map || v instanceof Set ? [...v] : v); } catch { return String(value); }
 	};
 	const log = (...values) => print(values.map(show).join(" "));
 	globalThis.console = {log, info: log, warn: log, error: log, debug: log};
@@ -58,6 +59,9 @@ func (js *javaScript) run(code string, out *output) error {
 	defer js.vm.ClearInterrupt()
 
 	value, err := js.vm.RunScript("code.js", code)
+	if err == nil {
+		value, err = js.settled(value)
+	}
 	if err == nil && !goja.IsUndefined(value) {
 		err = js.log(value)
 	}
@@ -71,4 +75,18 @@ func (js *javaScript) run(code string, out *output) error {
 		return errors.New(text)
 	}
 	return nil
+}
+
+// settled returns the result of a promise, or why it failed. Any other value is its own result.
+func (js *javaScript) settled(value goja.Value) (goja.Value, error) {
+	if value.ExportType() != reflect.TypeFor[*goja.Promise]() {
+		return value, nil
+	}
+	switch promise := value.Export().(*goja.Promise); promise.State() {
+	case goja.PromiseStateFulfilled:
+		return promise.Result(), nil
+	case goja.PromiseStateRejected:
+		return nil, js.vm.Try(func() { panic(promise.Result()) })
+	}
+	return nil, errors.New("the promise never settled; there are no timers or I/O here")
 }
