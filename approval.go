@@ -24,8 +24,8 @@ type ApprovalRequest struct {
 	Reason string          // why, in the policy's words; it may be empty
 
 	// Question is the tool, the reason and the arguments as plain text for a
-	// person. Control and direction-changing characters are made visible, and
-	// whatever is cut for length is marked.
+	// person. It spells out characters that could hide or reorder text, and
+	// says where it leaves something out.
 	Question string
 }
 

@@ -17,7 +17,7 @@ type Caller struct {
 	Grant string `json:"grant,omitempty"`
 
 	// Tenant is the organisation that the grant belongs to, if any.
-	// One grant name in two tenants is two grants.
+	// Grants are counted within their tenant.
 	Tenant string `json:"tenant,omitempty"`
 
 	// Session names the connection. For an MCP request, the gate fills it in if

@@ -2,6 +2,7 @@ package toolgate
 
 import (
 	"encoding/json"
+	"fmt"
 	"time"
 )
 
@@ -10,7 +11,7 @@ import (
 type Denial struct {
 	Code Code
 
-	// Rule is a JSON Pointer into the policy as marshalled, such as
+	// Rule locates what refused, in the policy's JSON form, as the JSON Pointer
 	// /tools/exec_code/limits/0. It is empty if no one part refused.
 	Rule string
 
@@ -35,7 +36,11 @@ func (d *Denial) Error() string {
 	if last := text[len(text)-1]; last != '.' && last != '!' && last != '?' && last != '\n' && last < 0x80 {
 		text += "."
 	}
-	return text + " Retry in " + formatDuration(roundUp(d.RetryAfter, time.Second)) + "."
+	wait := roundUp(d.RetryAfter, time.Second)
+	if wait < 2*time.Minute {
+		return fmt.Sprintf("%s Retry in %ds.", text, wait/time.Second)
+	}
+	return text + " Retry in " + formatDuration(wait) + "."
 }
 
 // Unwrap returns Err.
@@ -57,7 +62,7 @@ type Code string
 const (
 	CodeNotListed           Code = "not_listed"           // the tool is unlisted or hidden, or the caller's policy does not exist
 	CodeDenied              Code = "denied"               // by its action, a require or a deny_if
-	CodeInvalidArguments    Code = "invalid_arguments"    // they are ambiguous, too large, or cannot be judged or costed
+	CodeInvalidArguments    Code = "invalid_arguments"    // the gate cannot read them with certainty, or they are past a limit
 	CodeRateLimited         Code = "rate_limited"         // a limit is spent
 	CodeTooManyRunning      Code = "too_many_running"     // a concurrency cap is full
 	CodeApprovalDeclined    Code = "approval_declined"    // the answer was not yes, or had been used already

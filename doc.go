@@ -15,8 +15,8 @@
 //	         → approval → reserve all limits → handler → settle → record
 //
 // In doubt the gate denies: what it cannot parse, judge or count does not run.
-// A refused call consumes nothing, and its [Denial] tells the agent why and
-// how long to wait.
+// Refusals are free of charge, and a [Denial] tells the agent the reason and
+// when to try again.
 //
 // Counts are kept in memory unless [Options] names another store; see package
 // [github.com/toolgate/toolgate/counter]. The policy format is described

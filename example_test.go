@@ -161,7 +161,7 @@ func ExampleOptions_identify() {
 	// Policy violation: The caller could not be identified.
 }
 
-// By default, the person at the MCP client is asked.
+// With no Options.Approve, the question goes to the client's user.
 func Example_approval() {
 	gate := gateOf(`tools: {deploy: {action: require_approval, reason: It goes live.}}`, nil)
 	server := mcp.NewServer(&mcp.Implementation{Name: "sandbox", Version: "1"}, nil)

@@ -37,8 +37,8 @@ type Call struct {
 	InputSchema json.RawMessage
 }
 
-// Do runs fn and returns its error if the policy admits the call, and returns
-// a [*Denial] if not. With [Gate.Visible], it puts the gate in front of
+// Do decides a call. If it may run, Do calls fn and returns its error;
+// otherwise the error is a [*Denial]. With [Gate.Visible], it puts the gate in front of
 // anything: another MCP framework, an HTTP handler, an agent's own loop.
 //
 // A call that needs approval waits for [Options.Approve]. If fn panics, its

@@ -115,10 +115,10 @@ func TestScopes(t *testing.T) {
 func TestWhatALimitTellsTheAgent(t *testing.T) {
 	// The clock starts on a Saturday at midnight, UTC.
 	for limits, want := range map[string]string{
-		`{max: 1, window: minute}`:                                   "t is limited to 1 call per minute. Retry in 1m1s.",
+		`{max: 1, window: minute}`:                                   "t is limited to 1 call per minute. Retry in 61s.",
 		`{max: 1, window: minute}, {max: 1, window: hour}`:           "t is limited to 1 call per hour. Retry in 1h1m.",
 		`{max: 1, window: week, algorithm: fixed}`:                   "t is limited to 1 call per week. Retry in 48h.",
-		`{max: 1, window: 90s, on_deny: Slow down}`:                  "Slow down. Retry in 1m32s.",
+		`{max: 1, window: 90s, on_deny: Slow down}`:                  "Slow down. Retry in 92s.",
 		`{max: 3, window: day, increment_from: args.n}`:              "t is limited to a total args.n of 3 per day. Retry in 24h24m.",
 		`{max: 1, window: second, per: args}`:                        "t is limited to 1 call per second with the same arguments. Retry in 2s.",
 		`{max: 1, window: hour}, {max: 3, window: 2d, increment: 4}`: "t is limited to 0 calls per 2d.",

@@ -22,7 +22,7 @@ func TestDenialOnTheWire(t *testing.T) {
 			w := in.dial(t, in.server(g, counting(&runs), "a~b", "other"))
 
 			r := w.expect("a~b", `{}`, "ok ok rate_limited")
-			equal(t, r.Get("content").Raw, `[{"type":"text","text":"Policy violation: a~b is limited to 2 calls per minute. Retry in 1m1s."}]`)
+			equal(t, r.Get("content").Raw, `[{"type":"text","text":"Policy violation: a~b is limited to 2 calls per minute. Retry in 61s."}]`)
 			equal(t, r.Get("_meta.toolgate/denial").Raw, `{"code":"rate_limited","rule":"/tools/a~0b/limits/0","retry_after_ms":61000}`)
 			equal(t, r.Get("[isError,structuredContent]").Raw, `[true]`)
 			equal(t, r.Get("resultType").Str, map[bool]string{true: "complete"}[in.modern])

@@ -15,7 +15,7 @@ import (
 type Policy struct {
 	Description string          `json:"description,omitempty"`
 	Default     Action          `json:"default,omitempty"`     // for tools that are not in Tools: ActionDeny (the default) or ActionAllow
-	Shadow      bool            `json:"shadow,omitempty"`      // record what would be refused, and refuse nothing
+	Shadow      bool            `json:"shadow,omitempty"`      // a trial run: every call runs, and refusals are only recorded
 	Hide        []string        `json:"hide,omitempty"`        // tool names, in which * matches any run of characters
 	HideDenied  bool            `json:"hide_denied,omitempty"` // also hide the tools that can never be called
 	AllTools    Tool            `json:"all_tools,omitzero"`    // applies on top of every admitted call; it has no Action, Reason or Hide
@@ -87,7 +87,7 @@ type Limit struct {
 	Algorithm Algorithm     `json:"algorithm,omitempty"` // the default is AlgorithmSliding
 	Scope     Scope         `json:"scope,omitempty"`     // the default is ScopeGrant
 	Per       string        `json:"per,omitempty"`       // a path: each value there has its own count
-	When      []Condition   `json:"when,omitempty"`      // the limit applies only to calls that meet these
+	When      []Condition   `json:"when,omitempty"`      // calls that do not meet these skip the limit
 
 	// A call costs Increment, or 1 if that is not set. IncrementFrom takes the
 	// cost from an argument (args.x), from the handler's running time
@@ -127,7 +127,7 @@ type Algorithm string
 
 // The algorithms.
 const (
-	AlgorithmSliding Algorithm = "sliding" // never more than Max in any stretch of one window
+	AlgorithmSliding Algorithm = "sliding" // Max holds wherever the window is placed
 	AlgorithmFixed   Algorithm = "fixed"   // starts afresh on the UTC boundary; weeks start on Monday
 )
 

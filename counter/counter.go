@@ -1,8 +1,8 @@
 // Package counter defines where a gate keeps its counts.
 //
-// One idea serves rate limits, budgets, concurrency caps and single-use
-// approvals: an amount is held in a slot of a counter for some time. A [Store]
-// knows nothing of windows, leases or tokens.
+// A counter is a set of expiring amounts, each in a numbered slot. The gate
+// builds rate limits, budgets, concurrency caps and single-use approvals out
+// of those, so a [Store] has only to add them up and let them expire.
 //
 // [Memory] serves one process. Packages sqlitestore and redisstore keep counts
 // across restarts and replicas. To write another store, keep one [Ledger] for
@@ -63,7 +63,7 @@ type Charge struct {
 // Usage is what a charge found in its counter.
 type Usage struct {
 	Used int64         // the sum of the live slots, before the charge
-	Wait time.Duration // until the charge would fit: 0 if it does, Never if it cannot
+	Wait time.Duration // how soon enough will have expired; 0 if there is room now, or else Never
 }
 
 // A Store holds counters. Its methods are safe for concurrent use, each takes

@@ -135,7 +135,7 @@ func TestURL(t *testing.T) {
 	wantError(t, err, "Unauthorized")
 
 	_, err = FromURL(t.Context(), serve(t, http.RedirectHandler(guarded.String(), http.StatusTemporaryRedirect).ServeHTTP), header)
-	wantError(t, err, "redirected to another server")
+	wantError(t, err, "redirect") // newer SDKs refuse it first, in their own words
 
 	_, err = FromURL(t.Context(), serve(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }), nil)
 	wantError(t, err, "no MCP handshake")
