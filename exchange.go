@@ -41,11 +41,8 @@ func (g *Gate) serve(ctx context.Context, x *exchange, h mcp.ToolHandler) (*mcp.
 		return h(ctx, x.req)
 	}
 	x.gate, x.ctx = g, ctx
-	p := newPass(Call{Tool: x.req.Params.Name, Args: x.req.Params.Arguments})
+	p := x.newPass()
 	defer p.free()
-	p.via = x
-	p.Caller, p.callerErr = g.identify(ctx, x.req)
-	p.ticket = x.redeem(p)
 
 	var res *mcp.CallToolResult
 	err := g.do(ctx, p, func(ctx context.Context) (err error) {
@@ -56,6 +53,14 @@ func (g *Gate) serve(ctx context.Context, x *exchange, h mcp.ToolHandler) (*mcp.
 		return x.refusal(p)
 	}
 	return res, err
+}
+
+func (x *exchange) newPass() *pass {
+	p := newPass(Call{Tool: x.req.Params.Name, Args: x.req.Params.Arguments})
+	p.via = x
+	p.Caller, p.callerErr = x.gate.identify(x.ctx, x.req)
+	p.ticket = x.redeem(p)
+	return p
 }
 
 // hasAdmitted reports whether ctx is that of this very request, further along its way to the handler.
