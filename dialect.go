@@ -156,7 +156,7 @@ func (l toolLoader) applyState(r *dialectRule) {
 		case cond.Path != "state."+limit.Counter:
 			c.Errorf("a rule can read only its own counter, state.%s; to share a count, give limits the same counter", limit.Counter)
 		case cond.Op != "lt" && cond.Op != "lte" || err != nil || bound < 0 || bound > args.MaxNumber:
-			c.Errorf("a counter takes op lt or lte, with a number from 0 to 2^53-1 that it can stay within")
+			c.Errorf("a counter takes op lt or lte, with a number, not in quotes, from 0 to 2^53-1 that it can stay within")
 		default:
 			limit.Max = min(limit.Max, int64(bound))
 		}

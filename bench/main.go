@@ -1,7 +1,7 @@
 // Bench measures toolgate beside its peers, and prints a Markdown table.
 //
 //	go -C bench run .
-//	go -C bench run . -run '^rules/200B$' -cpuprofile /tmp/cpu.prof
+//	go -C bench run . -run '^rules/200B$' -cpuprofile cpu.prof
 //
 // A missed target is a result. The exit status is 1 only if a row could not be
 // measured for a reason other than a missing program.

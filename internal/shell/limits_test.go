@@ -67,7 +67,7 @@ func BenchmarkScript(b *testing.B) {
 	}
 	const line = "git status -s && ls src | grep -v test 2>/dev/null\n"
 	run("typical", line, admitted)
-	for _, kib := range []int{16, 128, 1024} {
+	for _, kib := range []int{4, 32, 256} {
 		lines := strings.Repeat(line, kib<<10/len(line))
 		run(fmt.Sprintf("lines/%dKiB", kib), lines, admitted)
 		run(fmt.Sprintf("chain/%dKiB", kib), strings.Repeat("grep abc|", kib<<10/9)+"ls", admitted)
