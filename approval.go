@@ -3,7 +3,6 @@ package toolgate
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -43,7 +42,7 @@ var (
 
 // ask returns nil if the call is approved.
 func (g *Gate) ask(ctx context.Context, p *pass) *Denial {
-	if p.via != nil && p.via.mustBlendIn(p) && p.via.doesNotExist() {
+	if p.via != nil && p.via.passesForHidden(p) {
 		return p.notListed("/default")
 	}
 	if p.observation != nil {
@@ -117,10 +116,7 @@ func (g *Gate) takeAnswer(ctx context.Context, p *pass) *Denial {
 }
 
 // shown returns a hash of the arguments of a call that needs approval.
-func (p *pass) shown() string {
-	digest := args.Digest(p.enforced.Raw(), true)
-	return hex.EncodeToString(digest[:16])
-}
+func (p *pass) shown() string { return args.ShortDigest(p.enforced.Raw(), true) }
 
 // recheckApproval drops an approval from an earlier request if the tool's defaults have changed since.
 func (p *pass) recheckApproval() {

@@ -54,15 +54,12 @@ type tool struct {
 // A place is a part of a Policy, named for people and as a JSON Pointer.
 type place struct{ path, pointer string }
 
-var (
-	allTools      = place{}.key("all_tools")
-	pointerEscape = strings.NewReplacer("~", "~0", "/", "~1")
-)
+var allTools = place{}.key("all_tools")
 
 func toolPlace(name string) place { return place{}.key("tools").key(name) }
 
 func (p place) key(k string) place {
-	return place{document.Join(p.path, k), p.pointer + "/" + pointerEscape.Replace(k)}
+	return place{document.Join(p.path, k), document.Pointer(p.pointer, k)}
 }
 
 func (p place) index(i int) place {
@@ -140,7 +137,6 @@ func (c *compiler) policy(p *Policy) *compiled {
 		}
 	}
 	shared := c.tool(allTools, "", &p.AllTools, &tool{})
-	shared.pointer = "/default"
 	policy.unlisted = shared
 
 	for _, name := range slices.Sorted(maps.Keys(p.Tools)) {

@@ -83,7 +83,7 @@ func (x *exchange) forward(ctx context.Context, p *pass, h mcp.ToolHandler) (*mc
 	switch {
 	case err != nil:
 		missing, _ := errors.AsType[*jsonrpc.Error](err)
-		p.noSuchTool = missing != nil && x.mustBlendIn(p) && missing.Message == unknownTool(p.Tool).Message && x.doesNotExist()
+		p.noSuchTool = missing != nil && missing.Message == unknownTool(p.Tool).Message && x.passesForHidden(p)
 		return res, err
 	case res == nil && x.input != nil:
 		return nil, nil // the SDK makes the result from the typed output
@@ -128,7 +128,7 @@ func (x *exchange) refusal(p *pass) (*mcp.CallToolResult, error) {
 	d := p.denial
 	switch {
 	case d.Code == CodeNotListed && p.policy != nil && (p.policy.allows || p.policy.hideDenied),
-		d.Code != CodeUnidentified && x.mustBlendIn(p) && x.doesNotExist():
+		d.Code != CodeUnidentified && x.passesForHidden(p):
 		return nil, unknownTool(p.Tool)
 	case d == askedClient:
 		return x.question, nil
@@ -139,13 +139,6 @@ func (x *exchange) refusal(p *pass) (*mcp.CallToolResult, error) {
 	res.Meta = mcp.Meta{"toolgate/denial": d}
 	res.SetError(d)
 	return res, nil
-}
-
-// mustBlendIn reports whether the tool, if it does not exist, must be treated
-// as a hidden one is: never limited and never charged. Otherwise all_tools
-// would tell the agent which names are hidden.
-func (x *exchange) mustBlendIn(p *pass) bool {
-	return x.next != nil && p.policy != nil && p.policy.allows && p.policy.hides && !p.tool.listed
 }
 
 // The SDK has no other way to set a result's type, without which clients of

@@ -2,7 +2,6 @@ package toolgate
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -114,8 +113,7 @@ func (p *pass) tailor(c *claim) (applies bool, _ *Denial) {
 		}
 	}
 	if c.per != nil {
-		digest := args.Digest(doc.Get(c.per).Raw, false)
-		c.key.Subject = hex.EncodeToString(digest[:16]) + ":" + c.key.Subject
+		c.key.Subject = args.ShortDigest(doc.Get(c.per).Raw, false) + ":" + c.key.Subject
 	}
 	return true, nil
 }
@@ -269,11 +267,12 @@ func (g *Gate) storeFailed(p *pass, err error) *Denial {
 	for i := range p.claims {
 		enforced = enforced || !p.claims[i].shadow
 	}
-	if !enforced || !g.opts.FailOpen || p.ticket != nil && p.ticket.Approved {
-		if d := p.refuse(!enforced, storeUnavailable(err)); d != nil {
-			g.warn(&g.storeWarnings, "toolgate: the counter store failed; refusing calls that it must count", err)
-			return d
-		}
+	switch {
+	case !enforced:
+		p.shadows = append(p.shadows, ShadowVerdict{Code: CodeStoreUnavailable})
+	case !g.opts.FailOpen, p.ticket != nil && p.ticket.Approved:
+		g.warn(&g.storeWarnings, "toolgate: the counter store failed; refusing calls that it must count", err)
+		return storeUnavailable(err)
 	}
 	g.warn(&g.storeWarnings, "toolgate: the counter store failed; calls are running uncounted", err)
 	return nil

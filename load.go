@@ -18,23 +18,26 @@ type loader struct {
 	origins  map[string]document.Cursor // where parts of the policy were written, by JSON Pointer
 }
 
-func parse(file string, data []byte) (*Policy, error) {
+// parse returns the policy in a document, and the compiled form that validated it.
+func parse(file string, data []byte) (*Policy, *compiled, error) {
 	l := loader{origins: map[string]document.Cursor{}}
+	var built *compiled
 	root, err := document.Parse(data)
 	if problem, ok := errors.AsType[*document.Problem](err); ok {
 		l.problems = append(l.problems, problem)
 	} else {
 		l.readPolicy(document.Read(root, &l.problems))
-		_, faults := build(&l.policy, len(l.problems) == 0)
+		var faults []fault
+		built, faults = build(&l.policy, len(l.problems) == 0)
 		l.locate(faults)
 	}
 	for _, p := range l.problems {
 		p.File = file
 	}
 	if err := l.problems.Err(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return &l.policy, nil
+	return &l.policy, built, nil
 }
 
 // locate adds the compiler's faults, except where the value was unreadable to begin with.

@@ -31,7 +31,13 @@ func (x *exchange) findTool() (*mcp.Tool, error) {
 	return x.tool, x.toolErr
 }
 
-func (x *exchange) doesNotExist() bool {
+// passesForHidden reports whether the tool does not exist and must be treated
+// as a hidden one is: never limited, charged or sent for approval. Otherwise
+// all_tools would tell the agent which names are hidden.
+func (x *exchange) passesForHidden(p *pass) bool {
+	if x.next == nil || p.policy == nil || !p.policy.allows || !p.policy.hides || p.tool.listed {
+		return false
+	}
 	tool, err := x.findTool()
 	return tool == nil && err == nil
 }

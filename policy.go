@@ -157,11 +157,15 @@ func Load(path string) (*Policy, error) {
 	if err != nil {
 		return nil, fmt.Errorf("toolgate: reading the policy: %w", err)
 	}
-	return parse(path, data)
+	p, _, err := parse(path, data)
+	return p, err
 }
 
 // Parse is like [Load] for a document in memory.
-func Parse(data []byte) (*Policy, error) { return parse("", data) }
+func Parse(data []byte) (*Policy, error) {
+	p, _, err := parse("", data)
+	return p, err
+}
 
 var errNilPolicy = errors.New("toolgate: the policy is nil")
 

@@ -120,14 +120,14 @@ func (v fileVersion) compile(path string, good fileVersion) (*compiled, error) {
 	if v.err != nil {
 		return nil, v.err
 	}
-	p, err := parse(path, v.data)
+	_, policy, err := parse(path, v.data)
 	if err != nil {
 		return nil, err
 	}
 	if sign := v.cutShort(good); sign != "" {
 		return nil, fmt.Errorf(`%s: the file seems half-written, since %s; if it is whole, end it with the line "..."`, path, sign)
 	}
-	return compile(p)
+	return policy, nil
 }
 
 // cutShort compares a file that parses with the last good one, and returns

@@ -2,6 +2,7 @@ package args
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"math"
 	"strconv"
@@ -18,6 +19,12 @@ func Digest(raw string, exact bool) [sha256.Size]byte {
 	_ = decoder.Decode(&value)                          // valid or empty
 	canonical, _ := json.Marshal(respell(value, exact)) // plain data always marshals, with sorted keys
 	return sha256.Sum256(canonical)
+}
+
+// ShortDigest is the first half of Digest, in hexadecimal.
+func ShortDigest(raw string, exact bool) string {
+	digest := Digest(raw, exact)
+	return hex.EncodeToString(digest[:16])
 }
 
 func respell(value any, exact bool) any {

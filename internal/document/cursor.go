@@ -46,6 +46,11 @@ func Join(path, key string) string {
 	return path + "." + key
 }
 
+var pointerEscape = strings.NewReplacer("~", "~0", "/", "~1")
+
+// Pointer returns the JSON Pointer of a key below another pointer.
+func Pointer(parent, key string) string { return parent + "/" + pointerEscape.Replace(key) }
+
 // Index returns the path of an element of the list at path.
 func Index(path string, i int) string { return path + "[" + strconv.Itoa(i) + "]" }
 

@@ -12,7 +12,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/args"
@@ -66,7 +65,7 @@ func Call(ctx context.Context, policy *toolgate.Policy, call toolgate.Call) (*Ex
 	}
 
 	tool, listed := policy.Tools[call.Tool]
-	at := "/tools/" + strings.NewReplacer("~", "~0", "/", "~1").Replace(call.Tool)
+	at := document.Pointer("/tools", call.Tool)
 	e.addListing(policy, call.Tool)
 	sections := []section{{"/all_tools", policy.AllTools}}
 	if listed {
