@@ -25,11 +25,12 @@ func regex(pattern args.Value) (test, error) {
 	return onString(func(s string) (Truth, string) { return truth(m.match(s)), "" }), nil
 }
 
-// A matcher is a regexp that is run only on text which holds a literal that
-// every match must hold. Looking for a literal is tens of times faster.
+// A matcher is a regexp that is run only around the literals of which every
+// match must hold one. Looking for a literal is tens of times faster.
 type matcher struct {
-	re      *regexp.Regexp
-	finders []*finder // nil if no such literals are known
+	re       *regexp.Regexp
+	finders  []*finder // nil if no such literals are known
+	alphabet alphabet
 }
 
 func newMatcher(pattern string) (*matcher, error) {
@@ -41,6 +42,7 @@ func newMatcher(pattern string) (*matcher, error) {
 	if m.re, err = regexp.Compile(pattern); err != nil {
 		return nil, err
 	}
+	m.alphabet.add(tree)
 	needs := needed(tree)
 	if slices.ContainsFunc(needs, func(l literal) bool { return l.fold }) {
 		// The Kelvin sign and the long s are the only others that fold to ASCII letters.
@@ -53,9 +55,17 @@ func newMatcher(pattern string) (*matcher, error) {
 }
 
 func (m *matcher) match(s string) bool {
+	budget := len(s) / 2 // past it, one run on the whole text is cheaper
 	for _, f := range m.finders {
-		if f.finds(s) {
-			return m.re.MatchString(s)
+		for at := f.find(s, 0); at < len(s); at = f.find(s, at) {
+			var from int
+			from, at = m.alphabet.around(s, at)
+			if budget -= at - from; budget < 0 {
+				return m.re.MatchString(s)
+			}
+			if m.re.MatchString(s[from:at]) {
+				return true
+			}
 		}
 	}
 	return m.finders == nil && m.re.MatchString(s)
@@ -87,12 +97,13 @@ func newFinder(literals []literal) *finder {
 	return f
 }
 
-func (f *finder) finds(s string) bool {
+// find returns the index of a byte in the first literal of s[from:], or len(s).
+func (f *finder) find(s string, from int) int {
 	var matched uint64 // the bits up to which some literal matches here
-	for i := range len(s) {
-		if matched = (matched<<1 | f.firsts) & f.places[s[i]]; matched&f.lasts != 0 {
-			return true
+	for i, b := range []byte(s[from:]) {
+		if matched = (matched<<1 | f.firsts) & f.places[b]; matched&f.lasts != 0 {
+			return from + i
 		}
 	}
-	return false
+	return len(s)
 }

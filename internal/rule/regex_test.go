@@ -2,6 +2,7 @@ package rule
 
 import (
 	"math/rand/v2"
+	"regexp"
 	"regexp/syntax"
 	"strings"
 	"testing"
@@ -12,8 +13,12 @@ func checkMatcher(t *testing.T, pattern, text string) {
 	if err != nil {
 		return
 	}
-	if got, want := m.match(text), m.re.MatchString(text); got != want {
-		t.Fatalf("%q on %q: got %v, want %v", pattern, text, got, want)
+	// Only in a longer text is the regexp run on a part.
+	filler := strings.Repeat("~", 4*len(text))
+	for _, text := range []string{text, text + filler, filler + text} {
+		if got, want := m.match(text), m.re.MatchString(text); got != want {
+			t.Fatalf("%q on %q: got %v, want %v", pattern, text, got, want)
+		}
 	}
 }
 
@@ -21,6 +26,8 @@ func FuzzMatcher(f *testing.F) {
 	f.Add(`(?i)task|ſ`, "TAS\u212a")
 	f.Add(`\x{FFFD}a|[\x{D800}b]`, "\xffa")
 	f.Add(`os\.(system|popen)|eval\(`, "os.popen")
+	f.Add(`(?m)^rm\b.*-f$`, "form -f\nrm -fr\nrm x -f")
+	f.Add(`(?s)a.b|\Bk\z`, "a\nb ak,")
 	f.Fuzz(checkMatcher)
 }
 
@@ -32,10 +39,10 @@ func TestMatcherAgreesWithRegexp(t *testing.T) {
 		}
 		return s
 	}
-	letters := []string{"a", "k", "K", "s", "S", "ab", "é", "É", "\u212a", "\u017f", "\ufffd", " ", "\n"}
-	pieces := append([]string{"|", "|", "(?i)", "(a|k)", "(?i:sk)", "(ab|)", "*", "+", "?", "{0,2}", "{2}", "[aé]", "[^a]", ".", `\b`, `\s`, "[a-h][k-r]", "abababababababab", "^", "$"}, letters...)
+	letters := []string{"a", "k", "K", "s", "S", "ab", "é", "É", "\u212a", "\u017f", "\ufffd", " ", "\n", "_", "-"}
+	pieces := append([]string{"|", "|", "(?i)", "(a|k)", "(?i:sk)", "(ab|)", "*", "+", "?", "{0,2}", "{2}", "[aé]", "[^a]", ".", `\b`, `\s`, "[a-h][k-r]", "abababababababab", "^", "$", "(?m)", "(?s)", `\B`}, letters...)
 	for range 20_000 {
-		checkMatcher(t, join(pieces, 7), join(append(letters, "\xff"), 8))
+		checkMatcher(t, join(pieces, 7), join(append(letters, "\xff"), 12))
 	}
 }
 
@@ -69,5 +76,16 @@ func TestMatcherSkipsTextWithNoLiteral(t *testing.T) {
 	m.re = nil // it must not be needed
 	if m.match("values = print(os.path, exe)") {
 		t.Error("it matched")
+	}
+}
+
+func TestMatcherRunsOnlyNearALiteral(t *testing.T) {
+	m, err := newMatcher(`\b(eval|exec)\s*\(`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	m.re = regexp.MustCompile(`far`) // it matches if it is shown too much
+	if m.match("far = load(rows); model.evaluate(rows); print(far)") {
+		t.Error("the regexp ran on text that no match could reach")
 	}
 }
