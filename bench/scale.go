@@ -32,7 +32,7 @@ func scaleRows() []row {
 					return err
 				}}
 			}
-			return growth(10, load{calls: 1, rounds: *rounds/20 + 1}, loader(10_000), loader(1000))
+			return growth(10, load{calls: 1, rounds: *rounds/4 + 1}, loader(10_000), loader(1000))
 		}},
 		{"scale/tools", "One call under such a policy", func() result {
 			return growth(1, load{args: arguments(source(200))},
