@@ -67,11 +67,9 @@ func run(ctx context.Context, policyFile string, upstream, downstream mcp.Transp
 	}()
 	go func() {
 		stop(gate.Watch(ctx, policyFile, &toolgate.WatchOptions{OnReload: func(err error) {
-			if err != nil {
-				log.Error("keeping the previous policy", "error", err)
-				return
+			if err == nil { // the gate logs a file that it refuses
+				toolgate.NotifyToolListChanged(proxy.server)
 			}
-			toolgate.NotifyToolListChanged(proxy.server)
 		}}))
 	}()
 	err = proxy.serve(ctx, downstream)

@@ -129,7 +129,7 @@ func (t *tools) send(ctx context.Context, session string, req request, ifSilent 
 // callersSession names a session of the caller whom the gate identified.
 func callersSession(ctx context.Context, name string) (sessionKey, error) {
 	caller, ok := toolgate.CallerFrom(ctx)
-	if !ok || caller.Grant == "" {
+	if !ok {
 		return sessionKey{}, errors.New("the caller is not identified")
 	}
 	return sessionKey{caller.Tenant, caller.Grant, name}, nil

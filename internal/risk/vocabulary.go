@@ -179,7 +179,8 @@ var known = func() set {
 		all[word] = true
 	}
 	for _, p := range pairs {
-		all = union(all, p.verbs, p.nouns)
+		maps.Copy(all, p.verbs)
+		maps.Copy(all, p.nouns)
 	}
 	return all
 }()
